@@ -1,0 +1,1 @@
+"""An agent harness that finishes terminal work on any model."""

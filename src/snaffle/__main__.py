@@ -1,0 +1,3 @@
+from snaffle.apps.cli import main
+
+main()

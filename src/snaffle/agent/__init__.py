@@ -1,0 +1,1 @@
+"""Assembles one agent from settings, and holds the kernel that no harness can change."""

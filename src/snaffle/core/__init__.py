@@ -1,0 +1,1 @@
+"""Messages, commands, events, the log, settings, budgets and errors."""

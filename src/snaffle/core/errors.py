@@ -1,0 +1,45 @@
+"""Errors that a user can act on. Each message names the cause and the way out."""
+
+from collections.abc import Iterable
+
+
+class SnaffleError(Exception):
+    """Shown as one message, never as a traceback."""
+
+    exit_code = 1
+
+
+class UsageError(SnaffleError):
+    """A wrong flag, setting, key, model name or file."""
+
+    exit_code = 2
+
+
+class BudgetExceeded(SnaffleError):
+    exit_code = 3
+
+    def __init__(self, budget: str, message: str) -> None:
+        super().__init__(message)
+        self.budget = budget
+
+
+class ModelError(SnaffleError):
+    """The provider failed, and waiting has not helped or would not."""
+
+
+class ContextOverflow(ModelError):
+    """The request does not fit the model's window."""
+
+
+class ToolError(SnaffleError):
+    """A call that cannot be carried out. The message goes to the model as the call's result."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or else lists them."""
+    import difflib
+
+    choices = sorted(known)
+    if near := difflib.get_close_matches(word, choices, n=1):
+        return f"Did you mean {near[0]!r}?"
+    return f"Choose from: {', '.join(choices)}." if choices else "There are none to choose from."

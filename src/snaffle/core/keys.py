@@ -1,0 +1,51 @@
+"""Provider keys: which variables hold them, and keeping their values out of text."""
+
+from collections.abc import Mapping
+
+KEY_VARIABLES = frozenset(
+    {
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "DEEPSEEK_API_KEY",
+        "GEMINI_API_KEY",
+        "GOOGLE_API_KEY",
+        "HF_TOKEN",
+        "HUGGING_FACE_HUB_TOKEN",
+        "KIMI_API_KEY",
+        "MOONSHOT_API_KEY",
+        "OLLAMA_API_KEY",
+        "OPENAI_API_KEY",
+        "OPENROUTER_API_KEY",
+        "SNAFFLE_API_KEY",
+        "ZAI_API_KEY",
+    }
+)
+# Shorter values are placeholders such as "dummy", and hiding them would mangle ordinary text.
+_SHORTEST_KEY = 12
+
+
+def _values(env: Mapping[str, str]) -> dict[str, str]:
+    found = ((name, env.get(name, "").strip()) for name in sorted(KEY_VARIABLES))
+    return {value: name for name, value in found if len(value) >= _SHORTEST_KEY}
+
+
+def without_keys(env: Mapping[str, str]) -> dict[str, str]:
+    """The environment less the key variables, and any other variable that holds a copy of a key."""
+    keys = _values(env)
+    return {
+        name: value
+        for name, value in env.items()
+        if name not in KEY_VARIABLES and not any(key in value for key in keys)
+    }
+
+
+class Redactor:
+    """Replaces the keys of one environment wherever they turn up, as in the output of `cat .env`."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._keys = _values(env)
+
+    def __call__(self, text: str) -> str:
+        for key, name in self._keys.items():
+            text = text.replace(key, f"[hidden: {name}]")
+        return text

@@ -1,0 +1,62 @@
+"""Text as people save it, and text made safe to store or to show."""
+
+import codecs
+import re
+from pathlib import Path
+
+from snaffle.core.errors import UsageError
+
+MAX_USER_FILE = 1_000_000
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def decode_user_text(data: bytes, source: object) -> str:
+    """Decode UTF-8, or UTF-16 or -32 with a BOM, and end every line with LF."""
+    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{source}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+    if "\0" in text:
+        raise UsageError(f"{source} holds NUL bytes, so it is not UTF-8 text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_user_text(path: Path, limit: int = MAX_USER_FILE) -> str:
+    """Read a file that a person wrote. Every failure is a `UsageError` that names the file."""
+    try:
+        if path.exists() and not path.is_file():
+            raise UsageError(f"{path} is not a regular file. Name a file instead.")
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > limit:
+        raise UsageError(f"{path} is larger than the limit of {limit:,} bytes. Shorten it.")
+    return decode_user_text(data, path)
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which come from odd file names and cannot be written as JSON."""
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """Make control characters visible, so that outside text cannot drive a terminal."""
+    controls = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+    return re.sub(controls, lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def shorten(text: str, limit: int) -> str:
+    """The head and tail of a long text, with a note of what was left out."""
+    if len(text) <= limit:
+        return text
+    head = limit // 2
+    return f"{text[:head]}\n[{len(text) - limit:,} characters left out]\n{text[len(text) - limit + head :]}"

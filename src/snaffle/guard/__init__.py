@@ -1,0 +1,1 @@
+"""Permissions, hooks and trust."""

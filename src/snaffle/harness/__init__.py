@@ -1,0 +1,1 @@
+"""The five replaceable modules, and the harness files that name their mechanisms."""

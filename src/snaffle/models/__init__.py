@@ -1,0 +1,1 @@
+"""Wire protocols, profiles and the embedded runtime."""

@@ -1,0 +1,1 @@
+"""Processes, files, checkpoints and the sandbox: all contact with the operating system."""

@@ -1,0 +1,147 @@
+"""The one place where processes start. None of them gets a provider key or the user's terminal."""
+
+import contextlib
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple, Protocol
+
+from snaffle.core.keys import without_keys
+
+Stream = int | IO[bytes]
+DEFAULT_LIMIT = 1_000_000
+
+
+class Completed(NamedTuple):
+    exit_code: int | None  # None after a timeout; 128 + N after signal N
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def text(self) -> str:
+        return (self.stdout + self.stderr).decode(errors="replace")
+
+
+class Sandbox(Protocol):
+    def wrap(self, argv: Sequence[str], cwd: Path, env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+        """The command and environment that run `argv` inside the sandbox."""
+
+
+class Executor:
+    """Starts processes, each in a session of its own, inside `sandbox` if there is one."""
+
+    def __init__(self, env: Mapping[str, str], sandbox: Sandbox | None = None) -> None:
+        self.env = without_keys(env)
+        self.sandbox = sandbox
+
+    def start(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str] | None = None,
+        stdin: Stream = subprocess.DEVNULL,
+        stdout: Stream = subprocess.PIPE,
+        stderr: Stream = subprocess.PIPE,
+    ) -> "subprocess.Popen[bytes]":
+        """Start a process that the caller must `stop`. `env` adds variables. Raises `OSError`."""
+        variables = {**self.env, **(env or {})}
+        if self.sandbox:
+            argv, variables = self.sandbox.wrap(argv, cwd, variables)
+        return subprocess.Popen(
+            argv, cwd=cwd, env=variables, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+        )
+
+    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+        """Kill a process and what it started."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    def run_blocking(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str] | None = None,
+        stdin: bytes = b"",
+        timeout: float | None = None,
+        limit: int | None = DEFAULT_LIMIT,
+    ) -> Completed:
+        """Run a process until it exits, whatever children it leaves, or stop it at `timeout`.
+
+        Of each stream about `limit` bytes are kept, from its head and its tail.
+        """
+        process = self.start(argv, cwd=cwd, env=env, stdin=subprocess.PIPE if stdin else subprocess.DEVNULL)
+        return self._collect(process, stdin, timeout, limit)
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str] | None = None,
+        stdin: bytes = b"",
+        timeout: float | None = None,
+        limit: int | None = DEFAULT_LIMIT,
+    ) -> Completed:
+        """`run_blocking` for the event loop. Cancelling it stops the process."""
+        from snaffle.system.threads import in_thread
+
+        process = self.start(argv, cwd=cwd, env=env, stdin=subprocess.PIPE if stdin else subprocess.DEVNULL)
+        try:
+            return await in_thread(lambda: self._collect(process, stdin, timeout, limit))
+        except BaseException:
+            self.stop(process)
+            raise
+
+    def _collect(
+        self, process: "subprocess.Popen[bytes]", stdin: bytes, timeout: float | None, limit: int | None
+    ) -> Completed:
+        assert process.stdout and process.stderr
+        kept = {process.stdout.fileno(): bytearray(), process.stderr.fileno(): bytearray()}
+        deadline = None if timeout is None else time.monotonic() + timeout
+        unsent, timed_out, drains = memoryview(stdin), False, 64
+        with process, selectors.DefaultSelector() as selector:
+            for descriptor in kept:
+                selector.register(descriptor, selectors.EVENT_READ)
+            if process.stdin:
+                os.set_blocking(process.stdin.fileno(), False)
+                selector.register(process.stdin, selectors.EVENT_WRITE)
+            try:
+                while drains:
+                    if not selector.get_map():
+                        with contextlib.suppress(subprocess.TimeoutExpired):
+                            process.wait(0.02)
+                    ended = process.poll() is not None
+                    if not ended and deadline is not None and time.monotonic() > deadline:
+                        self.stop(process)
+                        ended = timed_out = True
+                    ready = selector.select(0 if ended or not selector.get_map() else 0.02)
+                    if ended:
+                        drains = drains - 1 if ready else 0
+                    for key, _ in ready:
+                        if key.fd not in kept:
+                            try:
+                                unsent = unsent[os.write(key.fd, unsent) :]
+                            except BrokenPipeError:
+                                unsent = unsent[:0]
+                            if not unsent and process.stdin:
+                                selector.unregister(process.stdin)
+                                process.stdin.close()
+                        elif data := os.read(key.fd, 1 << 16):
+                            buffer = kept[key.fd]
+                            buffer += data
+                            if limit is not None and len(buffer) > limit:
+                                buffer[limit // 2 : -limit // 2] = b"\n[output cut]\n"
+                        else:
+                            selector.unregister(key.fd)
+            except BaseException:
+                self.stop(process)
+                raise
+        code = process.returncode if process.returncode >= 0 else 128 - process.returncode
+        return Completed(None if timed_out else code, *map(bytes, kept.values()))

@@ -1,0 +1,66 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from snaffle.core.host import Host
+from snaffle.core.settings import Settings
+from snaffle.system.executor import Executor
+from snaffle.tools.workspace import Workspace
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        for program in mark.args:
+            if not shutil.which(program):
+                report = pytest.fail if os.environ.get("CI") else pytest.skip
+                report(f"needs the program {program}")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of outside test data beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the outside test data in ../shared")
+    return folder
+
+
+@pytest.fixture
+def host(tmp_path):
+    """An empty workspace and home, and an environment with no keys."""
+    work, home = tmp_path / "work", tmp_path / "home"
+    work.mkdir()
+    home.mkdir()
+    (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+    return Host(work, {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8"})
+
+
+@pytest.fixture
+def workspace(host):
+    """What tools need, with `events` and `told` lists that collect what they say."""
+    events, told, executor = [], [], Executor(host.env)
+    made = Workspace(
+        host=host,
+        settings=Settings(),
+        executor=executor,
+        host_executor=executor,
+        artifacts=host.state_dir / "artifacts",
+        emit=events.append,
+        tell=told.append,
+        cwd=host.workspace,
+    )
+    made.events, made.told = events, told
+    return made
