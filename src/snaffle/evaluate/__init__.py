@@ -1,0 +1,1 @@
+"""Tasks, trials, engines, statistics and reports."""
