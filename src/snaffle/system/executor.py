@@ -3,7 +3,6 @@
 import contextlib
 import os
 import selectors
-import signal
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
 from snaffle.core.keys import without_keys
+from snaffle.system.trees import Tree, new_mark
 
 Stream = int | IO[bytes]
 DEFAULT_LIMIT = 1_000_000
@@ -24,6 +24,21 @@ class Completed(NamedTuple):
     @property
     def text(self) -> str:
         return (self.stdout + self.stderr).decode(errors="replace")
+
+
+class Child(subprocess.Popen[bytes]):
+    mark = ""  # carried by all that it starts
+
+
+def tree_of(*processes: "subprocess.Popen[bytes]") -> Tree:
+    """These processes and all that they started, whether or not they still run themselves."""
+    marks = [process.mark for process in processes if isinstance(process, Child)]
+    return Tree(marks, [process.pid for process in processes if process.returncode is None])
+
+
+def exit_status(returncode: int) -> int:
+    """As a shell reports it: 128 + N after signal N."""
+    return returncode if returncode >= 0 else 128 - returncode
 
 
 class Sandbox(Protocol):
@@ -47,19 +62,21 @@ class Executor:
         stdin: Stream = subprocess.DEVNULL,
         stdout: Stream = subprocess.PIPE,
         stderr: Stream = subprocess.PIPE,
-    ) -> "subprocess.Popen[bytes]":
+    ) -> Child:
         """Start a process that the caller must `stop`. `env` adds variables. Raises `OSError`."""
         variables = {**self.env, **(env or {})}
+        mark = new_mark(variables)
         if self.sandbox:
             argv, variables = self.sandbox.wrap(argv, cwd, variables)
-        return subprocess.Popen(
+        child = Child(
             argv, cwd=cwd, env=variables, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
         )
+        child.mark = mark
+        return child
 
     def stop(self, process: "subprocess.Popen[bytes]") -> None:
         """Kill a process and what it started."""
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        tree_of(process).kill()
         process.wait()
 
     def run_blocking(
@@ -143,5 +160,4 @@ class Executor:
             except BaseException:
                 self.stop(process)
                 raise
-        code = process.returncode if process.returncode >= 0 else 128 - process.returncode
-        return Completed(None if timed_out else code, *map(bytes, kept.values()))
+        return Completed(None if timed_out else exit_status(process.returncode), *map(bytes, kept.values()))

@@ -1,0 +1,124 @@
+"""Finding and ending all that a command started, even what left its session and lost its parent.
+
+Each tree has a random mark, which its processes inherit in a variable. A daemon may wipe its variables, so on
+Linux a shell also puts the mark in its limit on file locks, which the kernel hands down and never enforces.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+VARIABLE = "SNAFFLE_TREE"  # a list, so that the trees of a nested snaffle belong to the outer tree too
+MARK_LIMIT = f'ulimit -S -x "${{{VARIABLE}##*:}}" 2>/dev/null'
+_KILL_SECONDS = 2
+
+
+class Member(NamedTuple):
+    pid: int
+    parent: int
+    session: int
+    state: str  # R running, D on a disk, S asleep, T stopped
+    started: str  # with `pid`, this names one process for good
+
+
+def new_mark(env: dict[str, str]) -> str:
+    """Add a fresh mark to `env`, and return it."""
+    mark = str(1 << 61 | int.from_bytes(os.urandom(7)))
+    env[VARIABLE] = f"{env[VARIABLE]}:{mark}" if env.get(VARIABLE) else mark
+    return mark
+
+
+class Tree:
+    """The processes that carry one of `marks` or are in the session of a leader, and their descendants.
+
+    A leader must not have been reaped yet, or its number could be a stranger's by now.
+    """
+
+    def __init__(self, marks: Collection[str], leaders: Collection[int] = ()) -> None:
+        self._marks = {mark.encode() for mark in marks}
+        self._leaders = set(leaders)
+        self._known: dict[tuple[int, str], bool] = {}
+
+    def members(self) -> list[Member]:
+        children: dict[int, list[Member]] = {}
+        found = []
+        for member, marks in _linux() if sys.platform == "linux" else _bsd():
+            key = member.pid, member.started
+            if key not in self._known:
+                self._known[key] = member.session in self._leaders or not self._marks.isdisjoint(marks)
+            if self._known[key]:
+                found.append(member)
+            else:
+                children.setdefault(member.parent, []).append(member)
+        for member in found:  # grows as it goes
+            self._known[member.pid, member.started] = True
+            found.extend(children.pop(member.pid, ()))
+        self._leaders &= {member.session for member in found}
+        return found
+
+    def send(self, number: int) -> bool:
+        """Signal every member. False if there is none that we may signal."""
+        reached = False
+        for member in self.members():
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(member.pid, number)
+                reached = True
+        return reached
+
+    def kill(self) -> None:
+        """Kill until none is left, since a member may fork between the look and the signal."""
+        deadline = time.monotonic() + _KILL_SECONDS
+        while self.send(signal.SIGKILL) and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+
+def read_proc(pid: int | str, name: str) -> bytes:
+    """A file of /proc/PID, or nothing if the process has gone or is not ours to see."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def _stat(pid: int | str) -> list[bytes]:
+    return read_proc(pid, "stat").rpartition(b")")[2].split()
+
+
+def _linux() -> Iterator[tuple[Member, Iterable[bytes]]]:
+    born = int(_stat("self")[19])
+    for name in os.listdir("/proc"):
+        if not name.isdigit() or not (fields := _stat(name)):
+            continue
+        state, threads, started = fields[0].decode(), int(fields[17]), fields[19].decode()
+        if int(started) >= born and (state not in "ZX" or threads > 1):
+            yield Member(int(name), int(fields[1]), int(fields[3]), state, started), _linux_marks(name)
+
+
+def _linux_marks(pid: str) -> Iterator[bytes]:
+    yield from _marks_in(read_proc(pid, "environ").split(b"\0"))
+    yield from read_proc(pid, "limits").partition(b"Max file locks")[2].split()[:1]
+
+
+def _marks_in(variables: Iterable[bytes]) -> Iterator[bytes]:
+    prefix = f"{VARIABLE}=".encode()
+    for variable in variables:
+        if variable.startswith(prefix):
+            yield from variable[len(prefix) :].split(b":")
+
+
+def _bsd() -> Iterator[tuple[Member, Iterable[bytes]]]:
+    argv = ["/bin/ps", "-axEww", "-o", "pid=,ppid=,state=,lstart=,command="]
+    listing = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    for line in listing.splitlines():
+        with contextlib.suppress(OSError, ValueError):
+            pid, parent, state, *rest = line.split()
+            if not state.startswith(b"Z"):
+                started = b" ".join(rest[:5]).decode()
+                member = Member(int(pid), int(parent), os.getsid(int(pid)), chr(state[0]), started)
+                yield member, _marks_in(rest[5:])

@@ -1,0 +1,1 @@
+"""Commands, background jobs and terminals."""

@@ -1,0 +1,62 @@
+"""The Bash tool: one command in a fresh shell, which never holds the conversation past its timeout."""
+
+from snaffle.core.messages import Json, ToolSpec
+from snaffle.core.tool import Action, Invocation, Output, Tool
+from snaffle.tools.shell.jobs import Jobs, seconds
+from snaffle.tools.shell.live import Live
+from snaffle.tools.shell.script import command_of
+
+_DEFAULT_TIMEOUT = 120
+
+
+class Bash(Tool):
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs = jobs
+        properties = {
+            "command": {"type": "string"},
+            "timeout": {"type": "number", "description": f"Seconds, default {_DEFAULT_TIMEOUT}"},
+        }
+        self.spec = ToolSpec(
+            "Bash",
+            "Run a bash command, with no stdin. The folder persists between calls; variables do not. "
+            "Past its timeout it goes on in the background.",
+            {"type": "object", "properties": properties, "required": ["command"]},
+        )
+
+    def actions(self, arguments: Json) -> list[Action]:
+        canonical = {**arguments, "command": command_of(arguments)}
+        canonical.pop("timeout", None)
+        if timeout := seconds(arguments, "timeout", 0):
+            canonical["timeout"] = round(timeout * 1000)
+        return [Action("Bash", canonical)]
+
+    def revise(self, action: Action) -> Json:
+        arguments = dict(action.input)
+        if isinstance(timeout := arguments.get("timeout"), int | float):
+            arguments["timeout"] = timeout / 1000
+        return arguments
+
+    async def run(self, call: Invocation) -> Output:
+        jobs, workspace = self._jobs, self._jobs.workspace
+        timeout = seconds(call.arguments, "timeout", 0) or _DEFAULT_TIMEOUT
+        job, reset = jobs.start(call.arguments)
+        live = Live(workspace.emit, call.id)
+        job.on_data = live.add
+        try:
+            await job.wait(timeout)
+        except BaseException:
+            await jobs.stop(job)
+            raise
+        finally:
+            job.on_data = None
+            live.close()
+        if job.running:
+            jobs.enlist(job)
+            note = (
+                f"[still running after {timeout:g} s, now in the background as job {job.id}. You will hear "
+                f'when it ends. Process(action="output", id={job.id}, wait=60) waits; "stop" ends it.]'
+            )
+            return jobs.result(job, before=reset, after=note)
+        if job.last_folder:
+            workspace.cwd = job.last_folder
+        return jobs.result(job, before=reset)

@@ -1,0 +1,135 @@
+"""All that one conversation has started: where commands run, what is said of them, and how they end."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from snaffle.core.errors import ToolError
+from snaffle.core.messages import Json
+from snaffle.core.text import printable
+from snaffle.core.tool import Output
+from snaffle.system.executor import Child, Executor, tree_of
+from snaffle.system.exits import end
+from snaffle.tools.shell import script
+from snaffle.tools.shell.folding import fold
+from snaffle.tools.shell.job import Command, Job
+from snaffle.tools.workspace import Workspace
+
+J = TypeVar("J", bound=Job)
+_LONGEST_WAIT = 3600
+_NOTE_BYTES = 2000
+_REAP_SECONDS = 2
+
+
+def seconds(arguments: Json, name: str, default: float) -> float:
+    value = arguments.get(name)
+    if value is None:
+        return default
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+        raise ToolError(f"`{name}` must be a number of seconds, 0 or more.")
+    return min(value, _LONGEST_WAIT)
+
+
+def title(job: Job) -> str:
+    """The command on one short line."""
+    line = printable(" ".join(job.command[:400].split()))
+    return line if len(line) <= 80 else f"{line[:79]}…"
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n".join(part.removesuffix("\n") for part in parts if part)
+
+
+class Jobs:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.env: dict[str, str] = {}
+        self.listed: dict[int, Job] = {}
+        self._live: list[Job] = []
+        self._children: list[Child] = []  # of ended commands too, whose `cmd &` may live on
+        self._shell = ""
+
+    @property
+    def shell(self) -> str:
+        self._shell = self._shell or script.find_shell(self.workspace.executor.env.get("PATH"))
+        return self._shell
+
+    def launch(
+        self, arguments: Json, make: Callable[[str, Executor, Path, dict[str, str]], J]
+    ) -> tuple[J, str]:
+        """Start a call's command in the shell's folder. Also gives a note if that folder had to be reset."""
+        command, workspace, note = script.command_of(arguments), self.workspace, ""
+        if not os.access(f"{workspace.cwd}/.", os.X_OK) and workspace.cwd != workspace.root:
+            note = f"[{workspace.cwd} is gone, so the folder was reset to {workspace.root}]"
+            workspace.cwd = workspace.root
+        outside = arguments.get("outside_sandbox") is True
+        executor = workspace.host_executor if outside else workspace.executor
+        try:
+            job = make(command, executor, workspace.cwd, {**self.env, "PWD": str(workspace.cwd)})
+        except (OSError, ValueError) as error:
+            raise ToolError(f"The command could not start in {workspace.cwd}: {error}") from None
+        self._live = [*(other for other in self._live if other.running or other.open), job]
+        self._children.append(job.child)
+        return job, note
+
+    def start(self, arguments: Json) -> tuple[Command, str]:
+        def make(command: str, executor: Executor, cwd: Path, env: dict[str, str]) -> Command:
+            variables = {**script.UNATTENDED, **env}
+            return Command(command, executor, self.shell, cwd, variables, self.workspace.artifacts)
+
+        return self.launch(arguments, make)
+
+    def enlist(self, job: Job) -> None:
+        """Give a job its number, and tell the model if it ends while no call is looking."""
+
+        def announce() -> None:
+            if not job.watched:
+                last = fold(job.capture.recent(_NOTE_BYTES)) if isinstance(job, Command) else ""
+                ended = f"Job {job.id} ({title(job)}) ended with exit status {job.exit_code}."
+                self.workspace.tell(paragraphs(ended + (" Its last output:" if last else ""), last))
+
+        job.id = len(self.listed) + 1
+        job.on_end = announce
+        self.listed[job.id] = job
+
+    def result(self, job: Command, *, before: str = "", after: str = "") -> Output:
+        """A command's new output and its state, between two notes."""
+        artifact = job.capture.path if job.capture.overflowed else ""
+        text = job.capture.take(final=not job.open)
+        status = f"[exit status {job.exit_code}]" if job.exit_code else ""
+        shown = text if text.strip() else "(no output)"
+        return Output(
+            paragraphs(before, shown, after, status),
+            is_error=bool(job.exit_code),
+            exit_code=job.exit_code,
+            running=job.running,
+            artifact=artifact,
+        )
+
+    async def stop(self, job: Job) -> None:
+        job.on_end, job.keep = None, False
+        await end(tree_of(job.child))
+        await job.wait(_REAP_SECONDS)
+        job.drain()
+        job.release()
+
+    async def close(self, keep_services: bool) -> None:
+        live, children = self._live, self._children
+        self._live, self._children = [], []
+        kept = [job for job in self.listed.values() if keep_services and job.keep]
+        for job in live:
+            job.on_end = None
+        for job in kept:
+            children = [child for child in children if child is not job.child]
+            if isinstance(job, Command):
+                job.hand_over(self.workspace.host_executor)
+        try:
+            if children:
+                await end(tree_of(*children))
+            for job in live:
+                if job not in kept:
+                    await job.wait(_REAP_SECONDS)
+        finally:
+            for job in live:
+                job.release()
