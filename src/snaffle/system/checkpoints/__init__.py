@@ -1,0 +1,1 @@
+"""Checkpoints of a workspace, kept in a git repository of our own."""

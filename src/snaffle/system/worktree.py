@@ -1,0 +1,96 @@
+"""A git worktree on a branch of its own, for a run or a subagent that must not disturb the checkout."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from snaffle.core.errors import SnaffleError, UsageError
+from snaffle.core.host import Host
+from snaffle.system.checkpoints.shadow import git_executor, locked
+from snaffle.system.executor import Completed, Executor
+
+_BASE = "snaffle-base"  # in the worktree's git folder: the commit it started from, and its branch
+
+
+def create(host: Host, executor: Executor, name: str) -> Path:
+    """Check out HEAD on the new branch `snaffle/NAME`, and give the workspace's counterpart there.
+
+    A name that is taken gets a number.
+    """
+    if not re.fullmatch(r"\w[\w-]{0,59}", name):
+        raise UsageError(f"{name!r} cannot name a worktree. Use up to 60 letters, digits, '-' and '_'.")
+    found = _git(executor, host.workspace, "rev-parse", "--git-common-dir", "--verify", "HEAD")
+    if found.exit_code != 0:
+        raise UsageError(
+            f"A worktree needs a git repository with a commit, and {host.workspace} is not in one. "
+            f"Commit first, or do without. git said: {found.stderr.decode(errors='replace').strip()}"
+        )
+    common, base = os.fsdecode(found.stdout).rstrip("\n").rsplit("\n", 1)
+    digest = hashlib.sha256(bytes((host.workspace / common).resolve())).hexdigest()[:12]
+    folder = _home(host) / digest
+    try:
+        with locked(folder):
+            branches = _must(executor, host.workspace, "for-each-ref", "--format=%(refname)").split()
+            free, number = name, 1
+            while f"refs/heads/snaffle/{free}" in branches or os.path.lexists(folder / free):
+                number += 1
+                free = f"{name}-{number}"
+            path = (folder / free).resolve()
+            _must(executor, host.workspace, "worktree", "add", "-q", "-b", f"snaffle/{free}", str(path), base)
+        _marker(executor, path).write_text(f"{base} snaffle/{free}", encoding="utf-8")
+        path /= host.workspace.relative_to(host.project)
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SnaffleError(f"Cannot make a worktree in {folder}: {error.strerror}.") from None
+    return path
+
+
+def remove_if_unchanged(host: Host, executor: Executor, path: Path) -> bool:
+    """Remove a worktree from `create`, and its branch, unless it has commits, edits or new files."""
+    root = Host(path, host.env).project
+    try:
+        base, branch = _marker(executor, root).read_text(encoding="utf-8").split()
+        if _must(executor, root, "rev-parse", "HEAD", f"refs/heads/{branch}").split() != [base, base]:
+            return False
+        with locked(root.parent):  # git refuses if there are edits or new files
+            _must(
+                executor,
+                host.workspace,
+                "-c",
+                "status.showUntrackedFiles=all",
+                "worktree",
+                "remove",
+                str(root),
+            )
+            _must(executor, host.workspace, "update-ref", "-d", f"refs/heads/{branch}", base)
+    except (OSError, ValueError, SnaffleError):
+        return False
+    return True
+
+
+def _home(host: Host) -> Path:
+    """Among the user's data, since work lives here; and not in snaffle's state, which sandboxes hide."""
+    if moved := host.env.get("SNAFFLE_HOME"):
+        return Path(f"{host.resolve(moved)}-worktrees")
+    data = host.env.get("XDG_DATA_HOME", "")
+    return (Path(data) if os.path.isabs(data) else host.home / ".local/share") / "snaffle-worktrees"
+
+
+def _marker(executor: Executor, root: Path) -> Path:
+    return Path(_must(executor, root, "rev-parse", "--absolute-git-dir")) / _BASE
+
+
+def _git(executor: Executor, cwd: Path, *arguments: str) -> Completed:
+    argv = ["git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", *arguments]
+    try:
+        return git_executor(executor).run_blocking(argv, cwd=cwd, limit=None)
+    except OSError as error:
+        raise SnaffleError(f"A worktree needs git, which did not start in {cwd}: {error.strerror}.") from None
+
+
+def _must(executor: Executor, cwd: Path, *arguments: str) -> str:
+    done = _git(executor, cwd, *arguments)
+    if done.exit_code != 0:
+        raise SnaffleError(f"git failed in {cwd}: {done.stderr.decode(errors='replace').strip()[-500:]}")
+    return os.fsdecode(done.stdout).rstrip("\n")

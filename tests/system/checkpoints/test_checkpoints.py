@@ -1,0 +1,290 @@
+import base64
+import json
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from snaffle.core.errors import SnaffleError
+from snaffle.core.host import Host
+from snaffle.system.checkpoints.store import Checkpoints, Restored
+from snaffle.system.executor import Executor
+
+pytestmark = pytest.mark.needs("git")
+
+# Enough files that the first checkpoint borrows. Old, so that git trusts their index entries.
+MANY = "mkdir many; for i in $(seq 520); do echo $i >many/$i; done"
+COMMIT = "find . -name .git -prune -o -type f -exec touch -t 202001010000 {} +; git add -A; git commit -qm c"
+
+
+def sh(host, script):
+    return subprocess.check_output(["sh", "-ec", script], cwd=host.workspace, env=host.env, text=True)
+
+
+def store(host, limit_mb=100):
+    return Checkpoints(host, Executor(host.env), limit_mb)
+
+
+def picture(root, skip=".git"):
+    found = {}
+    for path in root.rglob("*"):
+        if skip not in path.relative_to(root).parts:
+            content = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+            found[str(path.relative_to(root))] = (path.lstat().st_mode, content)
+    return found
+
+
+def round_trip(host, damage):
+    checkpoints, before = store(host), picture(host.workspace)
+    saved = checkpoints.save()
+    sh(host, damage)
+    checkpoints.wait()
+    assert checkpoints.restore(saved).skipped == []
+    assert picture(host.workspace) == before
+    assert checkpoints.save() == saved
+
+
+@pytest.mark.parametrize("setup", ["true", f"git init -q; {COMMIT}"])
+def test_f33_undo_spares_the_users_own_edits(host, setup):
+    sh(host, f"echo 1 >größe.txt; echo 1 >other; echo 1 >both; echo 1 >gone; {setup}")
+    checkpoints = store(host)
+    before = checkpoints.save()
+    sh(host, "echo 2 >größe.txt; echo 2 >both; echo 2 >new; rm gone")
+    after = checkpoints.save()
+    sh(host, "echo mine >other; echo mine >both")
+    assert checkpoints.changes(before, after) == [
+        ("both", "modified"),
+        ("gone", "deleted"),
+        ("größe.txt", "modified"),
+        ("new", "added"),
+    ]
+    assert "+++ b/größe.txt\n@@ -1 +1 @@\n-1\n+2\n" in checkpoints.diff(before, after)
+    assert checkpoints.revert(after, after) == Restored()
+    spared = [("both", "it has been changed since")]
+    assert checkpoints.revert(before, after) == Restored(["gone", "größe.txt", "new"], spared)
+    assert sh(host, "cat größe.txt gone other both; test ! -e new") == "1\n1\nmine\nmine\n"
+    assert checkpoints.revert(before, after) == Restored([], spared)
+
+
+def test_modes_links_odd_names_and_swapped_kinds_come_back(host):
+    for name in ("new\nline", "-dash", ":(glob)*", 'q"\\', "git~1", " space "):
+        (host.workspace / name).write_bytes(b"\xff\0\r\n")
+    sh(host, "mkdir d e empty; echo 1 | tee d/a e/a f key run ro; chmod 600 key; chmod 750 run; ln -s f link")
+    round_trip(
+        host,
+        "rm -r ./-dash :* q* git* new* d e f link run; echo >d; ln -s .. e; mkdir -p f/g x/y; "
+        "touch f/g/h x/y/z empty/new link; chmod 644 key; chmod 444 ro",
+    )
+    assert not (host.workspace.parent / "a").exists()
+
+
+@pytest.mark.parametrize("size", ["true", MANY])
+def test_conversions_do_not_change_bytes_and_the_repository_is_neither_run_nor_touched(host, size):
+    sh(
+        host,
+        f"""git init -q; {size}
+        printf '* text=auto\\n*.bat eol=crlf\\n*.rot filter=rot\\n*.big filter=lfs\\n' >.gitattributes
+        git config core.safecrlf false
+        git config filter.rot.clean 'touch ~/ran; tr a-z n-za-m'
+        git config --global filter.lfs.clean 'touch ~/ran; cksum'
+        printf 'a\\r\\nb\\r\\n' >dos.txt; printf 'a\\nb\\n' >unix.bat; echo hello | tee a.rot a.big >quiet
+        {COMMIT}
+        git update-index --assume-unchanged quiet; echo unseen >quiet
+        printf '#!/bin/sh\\ntouch ~/ran' >.git/hooks/post-index-change; chmod +x .git/hooks/post-index-change
+        git config core.fsmonitor .git/hooks/post-index-change; rm ~/ran
+        git config --global core.autocrlf true""",
+    )
+    host.env["GIT_INDEX_FILE"] = str(host.workspace / ".git/index")
+    repository = picture(host.workspace / ".git")
+    round_trip(host, "rm dos.txt unix.bat a.rot a.big quiet")
+    assert picture(host.workspace / ".git") == repository
+    assert not (host.home / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("init", "then"),
+    [
+        ("", "git update-index --index-version 4"),
+        ("", "git update-index --split-index"),
+        ("", "echo n >n; git add -N n; git update-index --skip-worktree many/1; echo x >many/1"),
+        ("", "echo damaged >.git/index"),
+        ("--object-format=sha256", "true"),
+    ],
+)
+def test_every_form_of_index_works(host, init, then):
+    sh(host, f"git init -q {init}; {MANY}; {COMMIT}; {then}")
+    round_trip(host, "rm -f many/1 many/22 n")
+
+
+def test_borrowed_objects_survive_a_rewritten_history_and_gc(host):
+    sh(host, f"git init -q -b main; {MANY}; {COMMIT}; git gc -q")
+    round_trip(
+        host,
+        "git checkout -q --orphan new; git rm -qrf .; git commit -q --allow-empty -m new; "
+        "git branch -qD main; git reflog expire --expire=now --all; git gc -q --prune=now",
+    )
+    assert not list(host.state_dir.glob("checkpoints/*/borrowed"))
+
+
+def test_nested_repositories_and_submodules_are_covered(host):
+    sh(
+        host,
+        f"""git init -q; {MANY}; git init -q lib; (cd lib; echo 1 >a; {COMMIT}); git add lib 2>&1; {COMMIT}
+        git init -q lib/deep; echo 1 >lib/deep/b; git init -q bare""",
+    )
+    round_trip(host, "echo 2 >lib/a; rm lib/deep/b; echo 2 >lib/deep/c")
+
+
+def test_a_new_nested_repository_keeps_its_git_folder(host):
+    checkpoints = store(host)
+    empty = checkpoints.save()
+    sh(host, "git init -q clone; echo 1 >clone/a")
+    assert checkpoints.restore(empty) == Restored(
+        ["clone/a"], [("clone/.git", "git's own folders are never changed")]
+    )
+
+
+@pytest.mark.parametrize("top", [".", "../linked"])
+def test_a_subfolder_covers_only_itself_under_the_rules_above_it(host, top):
+    sh(
+        host,
+        f"git init -q; {MANY}; echo '*.log' >.gitignore; echo 1 >out; {COMMIT}",
+    )
+    sh(host, "git worktree add -q ../linked")
+    inner = Host(host.workspace / top / "many", host.env)
+    checkpoints = store(inner)
+    before = checkpoints.save()
+    sh(inner, "echo new >1; echo 2 >../out; echo 2 >a.log")
+    after = checkpoints.save()
+    checkpoints.wait()
+    assert checkpoints.changes(before, after) == [("1", "modified")]
+    assert checkpoints.diff(before, after).startswith("diff --git a/1 b/1\n")
+    assert checkpoints.restore(before) == Restored(["1"])
+    assert sh(inner, "cat 1 ../out a.log") == "1\n2\n2\n"
+
+
+def test_a_folder_that_its_repository_ignores_is_covered(host):
+    sh(host, "git init -q; echo '*' >.gitignore; mkdir p; echo 1 >p/a")
+    round_trip(Host(host.workspace / "p", host.env), "rm a; touch b")
+
+
+def test_ignored_files_are_left_alone_even_once_the_rule_is_gone(host):
+    sh(host, "printf '.env\\nbuild/\\n*.pyc\\n' >.gitignore; echo key >.env; mkdir build; echo 1 >build/o")
+    checkpoints = store(host)
+    saved = checkpoints.save()
+    sh(host, "touch a.pyc")
+    assert checkpoints.save() == saved
+    sh(host, "echo junk >.gitignore; touch junk")
+    result = checkpoints.restore(saved)
+    assert result.restored == [".gitignore", "junk"]
+    assert [path for path, _ in result.skipped] == [".env", "a.pyc", "build/o"]
+    assert sh(host, "cat .env build/o") == "key\n1\n"
+    assert checkpoints.save() == saved
+
+
+def test_tracked_files_are_covered_though_a_rule_matches(host):
+    sh(
+        host,
+        "git init -q; mkdir dist; echo 1 | tee dist/a b.log; git add .; printf 'dist\\n*.log' >.gitignore",
+    )
+    round_trip(host, "rm -r dist b.log")
+
+
+def test_a_huge_file_is_noticed_but_not_stored(host):
+    huge = host.workspace / "huge"
+    huge.touch()
+    os.truncate(huge, 60_000_000)
+    checkpoints = store(host)
+    before = checkpoints.save()
+    sh(host, "echo 1 >huge")
+    assert checkpoints.changes(before, checkpoints.save()) == [("huge", "modified")]
+    assert "over 50 MB" in dict(checkpoints.restore(before).skipped)["huge"]
+    assert huge.read_text() == "1\n"
+
+
+def test_undo_does_not_write_through_a_link_that_the_user_made(host):
+    sh(host, "mkdir d ../outside; echo 1 >d/a")
+    checkpoints = store(host)
+    before = checkpoints.save()
+    sh(host, "rm -r d")
+    after = checkpoints.save()
+    sh(host, "ln -s ../outside d")
+    assert checkpoints.revert(before, after) == Restored([], [("d/a", "a folder above it has become a link")])
+
+
+def test_a_small_home_works_and_leaves_out_our_own_state(host):
+    checkpoints = store(Host(host.home, host.env))
+    assert checkpoints.save() == checkpoints.save()
+
+
+def test_failures_name_their_cause(host):
+    with pytest.raises(SnaffleError, match="need git"):
+        Checkpoints(host, Executor({"PATH": str(host.home)}), 1).save()
+    with pytest.raises(SnaffleError, match="/ is too big"):
+        store(Host(Path("/"), host.env)).save()
+    with pytest.raises(SnaffleError, match="no checkpoint '--all'"):
+        store(host).restore("--all")
+    (host.workspace / "data").write_bytes(bytes(3_000_000))
+    with pytest.raises(SnaffleError, match=r"3 MB of new files.*25,000 new files and 2 MB"):
+        store(host, 2).save()
+
+
+def test_a_long_diff_is_cut(host):
+    checkpoints = store(host)
+    before = checkpoints.save()
+    sh(host, "seq 200000 >long")
+    diff = checkpoints.diff(before, checkpoints.save())
+    assert len(diff) < 201_000 and diff.endswith("+200000\n")
+
+
+def test_conversations_can_share_a_workspace(host):
+    def work(number):
+        (host.workspace / str(number)).write_text("x")
+        return store(host).save()
+
+    empty = store(host).save()
+    with ThreadPoolExecutor(4) as pool:
+        for number, saved in enumerate(pool.map(work, range(8))):
+            assert (str(number), "added") in store(host).changes(empty, saved)
+
+
+def test_prune_drops_the_oldest_across_workspaces(host, tmp_path):
+    (tmp_path / "old").mkdir()
+    store(Host(tmp_path / "old", host.env)).save()
+    checkpoints, saved = store(host, 2), []
+    for _ in range(6):
+        content = os.urandom(500_000)
+        (host.workspace / "data").write_bytes(content)
+        saved.append((checkpoints.save(), content))
+    checkpoints.prune()
+    (folder,) = (host.state_dir / "checkpoints").iterdir()
+    assert sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) < 2_000_000
+    with pytest.raises(SnaffleError, match="may have been pruned"):
+        checkpoints.restore(saved[0][0])
+    checkpoints.restore(saved[-2][0])
+    assert (host.workspace / "data").read_bytes() == saved[-2][1]
+
+
+def test_a_store_of_version_1_opens(host):
+
+    checkpoints = store(host)
+    checkpoints.save()
+    (folder,) = (host.state_dir / "checkpoints").iterdir()
+    shutil.rmtree(folder)
+    folder.mkdir()
+    subprocess.run(
+        ["tar", "xzf", Path(__file__).parents[2] / "fixtures/formats/checkpoints-1.tar.gz"],
+        cwd=folder,
+        check=True,
+    )
+    state = json.loads((folder / "state.json").read_text())
+    state["root"] = base64.b64encode(bytes(host.workspace)).decode()
+    (folder / "state.json").write_text(json.dumps(state))
+    assert checkpoints.restore((folder / "HEAD").read_text().strip()) == Restored(["key"])
+    assert picture(host.workspace) == {"key": (0o100600, b"one\r\n")}
+    (folder / "state.json").write_text('{"version": 2}')
+    with pytest.raises(SnaffleError, match="unknown format"):
+        checkpoints.save()
