@@ -1,0 +1,210 @@
+"""A model behind HTTP: sends a request, retries what may pass, and explains what will not."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable
+from importlib import import_module
+
+from msgspec.structs import replace
+
+from snaffle.core.errors import ContextOverflow, ModelError, SnaffleError, UsageError
+from snaffle.core.events import Emit, Retried
+from snaffle.core.host import Host
+from snaffle.core.keys import Redactor
+from snaffle.core.messages import Reply
+from snaffle.core.model import Model, Request
+from snaffle.core.settings import Settings
+from snaffle.core.text import printable
+from snaffle.models import prices
+from snaffle.models.choice import Choice, with_model
+from snaffle.models.wire.adapter import Adapter, Decoder
+from snaffle.models.wire.failures import Failure
+from snaffle.models.wire.transport import Transport
+from snaffle.system.threads import in_thread
+
+_TRIES = 5
+_TRIES_BEFORE_CONTACT = 3
+_SECONDS_BEFORE_CONTACT = 5
+_LONGEST_BACKOFF = 30
+_LONGEST_ASKED_WAIT = 120
+_LONGEST_ASKED_WAIT_WITH_DEADLINE = 900
+# Hardly any text has more characters to a token than this.
+_MOST_CHARS_PER_TOKEN = 8
+
+
+async def connect(choice: Choice, settings: Settings, host: Host, emit: Emit) -> Model:
+    """Nothing is sent until the first request, but an embedded model is fetched and loaded here."""
+    if choice.service.connect:
+        own: Model = await choice.service.connect(choice, settings, host, emit)
+        return own
+    if not choice.service.embedded:
+        return HttpModel(choice, settings, host)
+    from snaffle.models.local.server import serve  # type: ignore[import-not-found, unused-ignore]
+
+    server = await serve(choice.asked, host, emit, choice.profile.context_window)
+    try:
+        loaded = choice if server.model == choice.model else with_model(choice, server.model, settings, host)
+        loaded = replace(loaded, base_url=server.base_url.rstrip("/"), key=server.api_key, key_variable="")
+        return HttpModel(loaded, settings, host, uds=server.uds and str(server.uds), stop=server.close)
+    except BaseException:
+        await server.close()
+        raise
+
+
+def connected_choice(model: Model, choice: Choice) -> Choice:
+    """What really answers. It differs from `choice` where the embedded runtime fell back to another model."""
+    if isinstance(model, HttpModel) and model.choice.model != choice.model:
+        return replace(choice, model=model.choice.model, profile=model.choice.profile)
+    return choice
+
+
+def adapter_for(choice: Choice, settings: Settings) -> Adapter:
+    module = import_module(f"snaffle.models.wire.{choice.protocol}")
+    adapter: Adapter = getattr(module, f"{choice.protocol.title()}Adapter")(choice, settings.effort)
+    return adapter
+
+
+class HttpModel:
+    def __init__(
+        self,
+        choice: Choice,
+        settings: Settings,
+        host: Host,
+        *,
+        first_wait: float = 0.5,
+        uds: str | None = None,
+        stop: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        self.choice, self._host, self._first_wait, self._stop = choice, host, first_wait, stop
+        self._adapter = adapter_for(choice, settings)
+        self._transport = Transport(choice, host.env, settings.idle_timeout, uds)
+        self._url = self._adapter.url()
+        if choice.query:
+            self._url += f"{'&' if '?' in self._url else '?'}{choice.query}"
+        self._reached = False
+        self._tariff: asyncio.Future[prices.Tariff | None] | None = None
+
+    async def complete(self, request: Request, emit: Emit) -> Reply:
+        began, failed, mended = time.monotonic(), 0, 0
+        while True:
+            decoder = self._adapter.decoder(emit, self._adapter.limit(request))
+            try:
+                return await self._attempt(request, decoder)
+            except Failure as failure:
+                reason = self._safe(failure.message)
+                if failure.kind == "rejected" and (change := self._adapter.recover(failure, request)):
+                    mended += 1
+                    emit(Retried(reason=f"{reason} ({change})", attempt=failed + mended, wait=0))
+                    continue
+                failed += 1
+                # A reply that breaks off is paid for each time, so that is no outage to wait out.
+                wait = self._wait(failure, failed, began, None if decoder.shown else request.deadline)
+                if wait is None:
+                    raise self._explain(failure, reason, failed) from None
+            emit(Retried(reason=reason, attempt=failed + mended, wait=wait))
+            await asyncio.sleep(wait)
+
+    async def close(self) -> None:
+        if self._tariff:
+            self._tariff.cancel()
+        try:
+            await self._transport.close()
+        finally:
+            if self._stop:
+                await self._stop()
+
+    async def _attempt(self, request: Request, decoder: Decoder) -> Reply:
+        body = self._adapter.body(request)
+        await self._transport.exchange(self._url, self._adapter.headers(), body, decoder, self._answered)
+        try:
+            reply = decoder.reply()
+        except (AttributeError, LookupError, TypeError) as error:
+            raise Failure("passing", f"the reply does not follow the protocol ({error!r})") from None
+        if self.choice.service.dialect.silent_overflow:
+            self._check_prompt_was_read(request, reply)
+        return replace(reply, origin=self._adapter.origin, cost=await self._cost(reply))
+
+    def _answered(self) -> None:
+        """Prices load while the first reply streams, so that they do not delay its request."""
+        self._reached = True
+        if not self._tariff and prices.needs_look_up(self.choice) and not self._reports_cost:
+            self._tariff = asyncio.ensure_future(in_thread(lambda: prices.tariff(self.choice, self._host)))
+
+    @property
+    def _reports_cost(self) -> bool:
+        return self.choice.service.dialect.reports_cost
+
+    async def _cost(self, reply: Reply) -> float | None:
+        if reply.cost is not None and not self.choice.profile.prices:
+            return reply.cost
+        if self.choice.service.embedded and not self.choice.profile.prices:
+            return 0.0
+        if not (reply.usage.input or reply.usage.output):
+            return None
+        if self._tariff:
+            tariff = await asyncio.shield(self._tariff)
+        elif prices.needs_look_up(self.choice):
+            tariff = await in_thread(lambda: prices.tariff(self.choice, self._host))
+        else:
+            tariff = prices.tariff(self.choice, self._host)
+        return tariff.cost(reply.usage) if tariff else None
+
+    def _check_prompt_was_read(self, request: Request, reply: Reply) -> None:
+        """Some servers drop part of a prompt that is too long, and answer as if they had read it."""
+        read, window = reply.usage.input, self.choice.profile.context_window
+        least = (len(request.system) + sum(len(m.text) for m in request.messages)) // _MOST_CHARS_PER_TOKEN
+        if max(read, least) > window:
+            raise Failure("overflow", f"it has {max(read, least):,} tokens or more, and {window:,} fit")
+        if 1000 < read < least:
+            raise Failure(
+                "overflow",
+                f"the server read only {read:,} tokens of it. Give the server a larger window "
+                "(OLLAMA_CONTEXT_LENGTH for Ollama), and pass that size as --context-window",
+            )
+
+    def _wait(self, failure: Failure, failed: int, began: float, deadline: float | None) -> float | None:
+        """The pause before the next try, or None if there should be none."""
+        if failure.kind not in ("passing", "unreachable"):
+            return None
+        backoff = min(self._first_wait * 2.0 ** min(failed - 1, 20), _LONGEST_BACKOFF)
+        wait, now = max(backoff * random.uniform(1, 1.25), failure.wait or 0), time.monotonic()
+        if failure.kind == "unreachable" and not self._reached:
+            return wait if failed < _TRIES_BEFORE_CONTACT and now - began < _SECONDS_BEFORE_CONTACT else None
+        if deadline is not None:
+            return wait if wait <= _LONGEST_ASKED_WAIT_WITH_DEADLINE and now + wait < deadline else None
+        return wait if wait <= _LONGEST_ASKED_WAIT and failed < _TRIES else None
+
+    def _explain(self, failure: Failure, reason: str, tries: int) -> SnaffleError:
+        choice, reason = self.choice, reason.rstrip(".")
+        if failure.kind == "overflow":
+            return ContextOverflow(f"The prompt does not fit {choice.name}: {reason}.")
+        if failure.kind == "key":
+            variables = " or ".join(choice.service.keys) or "SNAFFLE_API_KEY"
+            fix = f"Check the key in {choice.key_variable}" if choice.key_variable else f"Set {variables}"
+            return UsageError(f"{choice.base_url} refused access to {choice.model}: {reason}. {fix}.")
+        if failure.kind == "address":
+            hint = (
+                ", which often ends in /v1"
+                if choice.base_url.count("/") == 2 and not choice.at_vendor
+                else ""
+            )
+            fix = f"Check the model's name and the base URL{hint}"
+            return UsageError(f"{choice.base_url} does not serve {choice.name}: {reason}. {fix}.")
+        if failure.kind == "unreachable" and not self._reached and not choice.service.embedded:
+            proxy = self._transport.proxy_variable
+            fix = (
+                f"Check the URL and the proxy in {proxy}" if proxy else "Check the URL, and that it is served"
+            )
+            return UsageError(f"Cannot reach {choice.base_url}: {reason}. {fix}.")
+        after = f" after {tries} tries" if tries > 1 else ""
+        asked = f" It asks for a wait of {failure.wait:,.0f} s." if (failure.wait or 0) >= 1 else ""
+        return ModelError(f"{choice.name} failed{after}: {reason}.{asked}")
+
+    def _safe(self, text: str) -> str:
+        """A server's words, fit for a terminal and a log. Servers do quote keys back."""
+        text = Redactor(self._host.env)(text)
+        for secret in (self.choice.key, *(pair.partition("=")[2] for pair in self.choice.query.split("&"))):
+            if len(secret) >= 8:
+                text = text.replace(secret, "[hidden]")
+        return printable(text if len(text) <= 1000 else f"{text[:1000]}…")

@@ -1,0 +1,1 @@
+"""One adapter for each wire protocol, and the HTTP beneath them."""

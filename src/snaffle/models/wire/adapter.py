@@ -1,0 +1,242 @@
+"""What the four protocols share: encoding each message once, and collecting a streamed reply."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from operator import is_
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from snaffle.core.events import Delta, Emit
+from snaffle.core.messages import Call, Image, Json, Message, Origin, Reply, ToolResult, ToolSpec, UserMessage
+from snaffle.core.model import Request
+from snaffle.core.settings import Effort
+from snaffle.core.text import well_formed
+from snaffle.models.choice import Choice
+from snaffle.models.wire.codec import dump, load, mended
+from snaffle.models.wire.failures import Failure
+
+Stop = Literal["end", "length", "refusal", "malformed", "paused"]
+
+# A conversation, its summaries and its subagents may share one adapter.
+_HISTORIES_KEPT = 8
+
+
+class Piece(Struct, frozen=True):
+    """A message's JSON. `late` is sent after the last of the results that stand together."""
+
+    role: Literal["user", "assistant", "tool"]
+    data: bytes
+    late: bytes = b""
+
+
+class _History:
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.pieces: list[Piece] = []
+        self.stale = 0  # messages whose reasoning was left out
+        self.refused = 0  # messages whose reasoning the server would not take
+
+
+class Decoder(ABC):
+    """Collects one reply from the events of a stream, or from a whole body."""
+
+    def __init__(self, emit: Emit, limit: int) -> None:
+        self._emit, self.limit = emit, limit
+        self.finished = False  # the terminal marker has come
+        self.shown = False
+
+    @abstractmethod
+    def feed(self, event: Json) -> bool:
+        """Take an event or a whole body. False means a mere keep-alive. Raises `Failure`."""
+
+    @abstractmethod
+    def reply(self) -> Reply:
+        """The reply, less its origin. Raises `Failure`."""
+
+    def done(self) -> None:  # noqa: B027
+        """The stream said `[DONE]`."""
+
+    def show(self, kind: Literal["text", "reasoning"], text: str) -> None:
+        if text:
+            self.shown = True
+            self._emit(Delta(kind, well_formed(text)))
+
+
+class Adapter(ABC):
+    """Turns requests into bytes for one model at one endpoint."""
+
+    decoder: type[Decoder]
+    binds_reasoning = False
+    optional: tuple[str, ...] = ()  # top-level fields to do without if a server refuses them
+    reasoning_errors: tuple[str, ...] = ()  # what a server says when it will not take reasoning back
+
+    def __init__(self, choice: Choice, effort: Effort | None) -> None:
+        self.choice, self.profile = choice, choice.profile
+        endpoint = choice.provider if choice.service.embedded else choice.base_url
+        self.origin = Origin(choice.protocol, endpoint, choice.model)
+        self.level = self.profile.level(effort)
+        self.thinks = self.profile.thinks if self.level is None else self.level != "none"
+        late = self.profile.late_tools
+        self.late_tools = late == "always" or (late == "vendor" and choice.at_vendor)
+        self._histories: dict[int, _History] = {}
+        self._tools: tuple[tuple[ToolSpec, ...], bytes] = ((), b"")
+        self._dropped: set[str] = set()
+
+    @abstractmethod
+    def url(self) -> str: ...
+
+    def headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self.choice.key}"} if self.choice.key else {}
+
+    @abstractmethod
+    def body(self, request: Request) -> bytes: ...
+
+    @abstractmethod
+    def tool(self, spec: ToolSpec) -> Json: ...
+
+    @abstractmethod
+    def user(self, message: UserMessage) -> Piece: ...
+
+    @abstractmethod
+    def assistant(self, reply: Reply, ids: list[str], stale: bool) -> Piece:
+        """`ids` are the calls' ids on the wire. The reasoning of a `stale` reply must be left out."""
+
+    @abstractmethod
+    def result(self, result: ToolResult, reply: Reply, call: Call, wire_id: str) -> Piece: ...
+
+    def recover(self, failure: Failure, request: Request) -> str:
+        """Change what is sent so that a rejected request may pass, and say how. Empty if nothing helps."""
+        said = failure.message.lower()
+        if any(phrase in said for phrase in self.reasoning_errors):
+            history = self._history(request.messages)
+            if history.refused < len(request.messages):
+                history.refused = len(request.messages)
+                return "leaving out the earlier reasoning"
+        for field in self.optional:
+            if field in said and field not in self._dropped:
+                self._dropped.add(field)
+                return f"leaving out `{field}`"
+        return ""
+
+    def limit(self, request: Request) -> int:
+        return min(request.max_output or self.profile.max_output, self.profile.max_output)
+
+    def owns(self, reply: Reply) -> bool:
+        """Whether this model may be sent the reply's reasoning state and the provider's own ids."""
+        return reply.origin == self.origin
+
+    def native(self, reply: Reply) -> list[Json] | None:
+        return load(reply.native.encode()) if reply.native and self.owns(reply) else None
+
+    def wire_ids(self, reply: Reply, earlier: Sequence[Message]) -> list[str]:
+        own = self.owns(reply)
+        return [call.provider_id if own and call.provider_id else call.id for call in reply.calls]
+
+    def tools(self, specs: tuple[ToolSpec, ...]) -> bytes:
+        if specs != self._tools[0]:
+            self._tools = specs, joined(map(self.tool, specs))
+        return self._tools[1]
+
+    def envelope(self, fields: Json, **lists: bytes) -> bytes:
+        """A request's body: the fields that have a value, then lists whose items are already encoded."""
+        kept = {key: value for key, value in fields.items() if value is not None and key not in self._dropped}
+        parts = [dump(kept)[:-1]]
+        for key, items in lists.items():
+            if items:
+                parts += (b',"%b":[' % key.encode(), items, b"]")
+        return b"".join([*parts, b"}"])
+
+    def pieces(self, request: Request) -> list[Piece]:
+        """The history, of which only messages not seen before are encoded. Empty replies are left out."""
+        messages, history = request.messages, self._history(request.messages)
+        bound = self.binds_reasoning if self.profile.bound_reasoning is None else self.profile.bound_reasoning
+        stale = max(request.rewritten if bound else 0, history.refused)
+        same = min(len(messages), len(history.messages))
+        if not all(map(is_, messages, history.messages)):
+            same = list(map(is_, messages, history.messages)).index(False)
+        if stale != history.stale:
+            same, history.stale = min(same, stale, history.stale), stale
+        del history.messages[same:], history.pieces[same:]
+        for message in messages[same:]:
+            history.pieces.append(self._encode(message, history.messages, len(history.messages) < stale))
+            history.messages.append(message)
+        return [piece for piece in history.pieces if piece.data]
+
+    def _history(self, messages: Sequence[Message]) -> _History:
+        # A worked example may open many conversations, so the last message known decides among them.
+        def shared(history: _History) -> int:
+            at = min(len(messages), len(history.messages))
+            while at and messages[at - 1] is not history.messages[at - 1]:
+                at -= 1
+            return at
+
+        for history in reversed(self._histories.values()):
+            if len(history.messages) - shared(history) <= min(1, len(history.messages) - 1):
+                break
+        else:
+            history = _History()
+        self._histories.pop(id(history), None)
+        self._histories[id(history)] = history
+        if len(self._histories) > _HISTORIES_KEPT:
+            del self._histories[next(iter(self._histories))]
+        return history
+
+    def _encode(self, message: Message, earlier: list[Message], stale: bool) -> Piece:
+        if isinstance(message, Reply):
+            return self.assistant(message, self.wire_ids(message, earlier), stale)
+        if message.images and not self.profile.images:
+            note = f"[{len(message.images)} image(s) left out: this model reads only text]"
+            message = replace(message, text=f"{message.text}\n{note}".lstrip("\n"), images=())
+        if not message.text.strip():
+            blank = "(no output)" if isinstance(message, ToolResult) else "(empty message)"
+            message = replace(message, text="(see the image)" if message.images else blank)
+        if isinstance(message, UserMessage):
+            return self.user(message)
+        for at in range(len(earlier) - 1, -1, -1):
+            if isinstance(reply := earlier[at], Reply):
+                for call, wire_id in zip(reply.calls, self.wire_ids(reply, earlier[:at]), strict=True):
+                    if call.id == message.call_id:
+                        return self.result(message, reply, call, wire_id)
+                break
+        raise ValueError(f"the result of {message.call_id} does not follow its call")
+
+
+def joined(items: Iterable[Json]) -> bytes:
+    return b",".join(map(dump, items))
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def flagged(result: ToolResult) -> str:
+    """A result's text, for protocols that have no error flag."""
+    unsaid = result.is_error and not result.text[:5].lower().startswith("error")
+    return f"Error: {result.text}" if unsaid else result.text
+
+
+def new_calls(found: Iterable[tuple[object, object, str]]) -> tuple[Call, ...]:
+    """Calls from the provider's id, name and arguments. An id that is used twice is echoed only once."""
+    calls: list[Call] = []
+    for given, name, arguments in found:
+        given = "" if given is None else mended(str(given))
+        if any(call.provider_id == given for call in calls):
+            given = ""
+        text = "{}" if arguments.strip() in ("", "null") else mended(arguments)
+        calls.append(Call(f"call_{os.urandom(10).hex()}", mended(str(name or "unnamed")), text, given))
+    return tuple(calls)
+
+
+def legal_name(name: str) -> str:
+    """A name that the model made up, in a form that no server refuses in a history."""
+    return "".join(c if c.isascii() and (c.isalnum() or c in "_-") else "_" for c in name[:64]) or "unnamed"
+
+
+def count(table: object, *path: str) -> int:
+    """A token count that may be missing or null at any depth."""
+    for key in path:
+        table = table.get(key) if isinstance(table, dict) else None
+    return int(table) if isinstance(table, int | float) and 0 < table < 1e12 else 0

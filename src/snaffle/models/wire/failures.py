@@ -1,0 +1,162 @@
+"""What a provider's error means: wait and retry, compact, mend the settings, or give up."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from snaffle.core.messages import Json
+from snaffle.models.wire.codec import dump, load
+
+Kind = Literal["passing", "unreachable", "overflow", "key", "address", "rejected", "final"]
+
+_OVERFLOW = (
+    "prompt is too long",
+    "prompt too long",
+    "context_length_exceeded",
+    "exceeds the context window",
+    "maximum context length",
+    "exceeded model token limit",
+    "exceed_context_size_error",
+    "exceeds the available context size",
+    "context size has been exceeded",
+    "model_context_window_exceeded",
+    "exceed context limit",
+    "request_too_large",
+)
+_SPENT = (
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "spend_limit_exceeded",
+    "spend limit",
+    "spend cap",
+    "usage limits",
+    "credit balance is too low",
+    "insufficient balance",
+    "exceeded_current_quota_error",
+    "perday",
+)
+_BAD_KEY = ("api_key_invalid", "invalid_api_key", "authentication_error")
+_NO_MODEL = ("model_not_found", "not a valid model", "model not exist", "unknown model", "not_found_error")
+# Inside a stream there is no status, and an error that is none of these is worth another try.
+_REJECTED = ("invalid_request", "invalid_prompt", "invalid_argument", "permission_error", "_policy")
+
+
+class Failure(Exception):
+    """One request failed. `wait` is the pause that the server asked for, in seconds."""
+
+    def __init__(self, kind: Kind, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.kind, self.message, self.wait = kind, message, wait
+
+
+def from_response(status: int, headers: Mapping[str, str], body: bytes, request_bytes: int = 0) -> Failure:
+    try:
+        parsed = load(body)
+    except ValueError:
+        parsed = re.sub(r"<[^<>]*>", " ", body[:20_000].decode(errors="replace"))
+    error = _error_in(parsed)
+    message = f"HTTP {status}: {_message(error)}".removesuffix(": ")
+    if 300 <= status < 400:
+        return Failure("address", f"HTTP {status}: moved to {headers.get('location', '').partition('?')[0]}")
+    kind = _kind(status, error)
+    if kind == "passing" and _exceeds_token_quota(error, request_bytes):
+        return Failure("overflow", f"The prompt is larger than the quota for a whole minute. {message}")
+    advice = headers.get("x-should-retry")
+    if advice == "true" and kind != "overflow":
+        kind = "passing"
+    elif advice == "false" and kind == "passing":
+        kind = "final"
+    return Failure(kind, message, _asked_wait(headers, error))
+
+
+def from_event(event: Json) -> Failure:
+    """An error that came inside an HTTP 200."""
+    error = _error_in(event)
+    code = str(error.get("code"))
+    status = int(code) if re.fullmatch(r"[45][0-9][0-9]", code) else None
+    return Failure(_kind(status, error), _message(error) or "an unnamed error", _asked_wait({}, error))
+
+
+def _error_in(body: Any) -> Json:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict):
+        body = body.get("error") or body
+    return body if isinstance(body, dict) else {"message": str(body)}
+
+
+def _message(error: Json) -> str:
+    text = str(error.get("message") or error.get("detail") or dump(error).decode())
+    if error.get("message") == "" and len(error) == 1:
+        return ""
+    if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
+        text += f" ({metadata['raw']})"  # OpenRouter keeps the real cause here
+    return " ".join(text.split())
+
+
+def _kind(status: int | None, error: Json) -> Kind:
+    text = dump(error).decode().lower()
+
+    def says(phrases: tuple[str, ...]) -> bool:
+        return any(phrase in text for phrase in phrases)
+
+    too_many = "input token count" in text and "exceeds the maximum" in text
+    if status == 413 or (status != 429 and (too_many or says(_OVERFLOW))):
+        return "overflow"
+    if status == 402 or says(_SPENT):
+        return "final"
+    if status in (401, 403, 407) or says(_BAD_KEY):
+        return "key"
+    if status in (404, 405) or says(_NO_MODEL):
+        return "address"
+    if status is None:
+        return "rejected" if says(_REJECTED) else "passing"
+    return "passing" if status in (408, 409, 429) or status >= 500 else "rejected"
+
+
+def _details(error: Json) -> list[Json]:
+    details = error.get("details")
+    return [detail for detail in details if isinstance(detail, dict)] if isinstance(details, list) else []
+
+
+def _exceeds_token_quota(error: Json, request_bytes: int) -> bool:
+    """Whether this one prompt is above a per-minute quota, so that no wait would let it through."""
+    if sizes := re.search(r"Limit (\d{1,12}), Requested (\d{1,12})", str(error.get("message"))):
+        return int(sizes[2]) > int(sizes[1]) > 0
+    for detail in _details(error):
+        for quota in detail.get("violations") or ():
+            if isinstance(quota, dict) and "InputTokens" in str(quota.get("quotaId")):
+                limit = _number(quota.get("quotaValue"))
+                if limit and request_bytes / 4 > limit:
+                    return True
+    return False
+
+
+def _number(value: object) -> float | None:
+    try:
+        number = float(str(value))
+    except ValueError:
+        return None
+    return max(number, 0) if math.isfinite(number) else None
+
+
+def _asked_wait(headers: Mapping[str, str], error: Json) -> float | None:
+    if (milliseconds := _number(headers.get("retry-after-ms"))) is not None:
+        return milliseconds / 1000
+    if after := headers.get("retry-after"):
+        if (seconds := _number(after)) is not None:
+            return seconds
+        from email.utils import mktime_tz, parsedate_tz
+
+        if (date := parsedate_tz(after)) and date[0] < 10_000:
+            return max(mktime_tz(date) - time.time(), 0)
+    for detail in _details(error):
+        if (seconds := _number(str(detail.get("retryDelay")).removesuffix("s"))) is not None:
+            return seconds
+    span = r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|h|m|s)"
+    if said := re.search(rf"try again in ((?:{span})+)", str(error.get("message")).lower()):
+        units = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+        return sum(float(amount) * units[unit] for amount, unit in re.findall(span, said[1]))
+    return None
