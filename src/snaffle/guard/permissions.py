@@ -1,0 +1,162 @@
+"""Whether a call may run: rules first, then the mode, then what is free by default."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from snaffle.core.host import Host
+from snaffle.core.settings import Mode
+from snaffle.core.tool import Action
+from snaffle.guard import store
+from snaffle.guard.access import Access
+from snaffle.guard.config import Config
+from snaffle.guard.decision import ALLOW, Decision, by_rule, strictest
+from snaffle.guard.rules import READERS, WRITERS, Rule, domain, parse, target
+
+# What these set going is judged call by call.
+_HARMLESS = frozenset({"Plan", "Skill", "Tools", "Runbook", "Agent", "Process", "Terminal"})
+_TYPED_FIELDS = ("input", "text", "keys")
+_STRENGTH = {"deny": 0, "ask": 1, "allow": 2}
+
+
+class Permissions:
+    def __init__(self, config: Config, host: Host, *, sandboxed: bool) -> None:
+        self._host, self._settings, self._sandboxed = host, config.settings, sandboxed
+        self._may_bypass = config.may_bypass
+        self._may_add_rules = config.may_add_rules
+        self._mode: Mode | None = config.settings.permissions.mode
+        self._parent: Permissions | None = None
+        self._rules = sorted(config.rules, key=lambda rule: _STRENGTH[rule.verdict])
+        self._granted: list[Rule] = []  # shared with every narrowed copy
+        extra = config.settings.permissions.additional_directories
+        self._folders = [host.workspace, *(Path(os.path.realpath(host.resolve(name))) for name in extra)]
+
+    @property
+    def mode(self) -> Mode:
+        mode = self._mode or (self._parent.mode if self._parent else "default")
+        return (
+            "default" if mode == "manual" or (mode == "bypassPermissions" and not self._may_bypass) else mode
+        )
+
+    @mode.setter
+    def mode(self, mode: Mode) -> None:
+        self._mode = mode
+
+    def judge(self, action: Action, cwd: Path) -> Decision:
+        return strictest(self._settle(action, cwd, mode) for mode in dict.fromkeys(self._modes()))
+
+    def hides(self, tool_name: str) -> bool:
+        """Whether every use of a tool is denied, so that the model need not hear of it."""
+        names = (tool_name, "Bash") if tool_name in ("Process", "Terminal") else (tool_name,)
+        return any(r.verdict == "deny" and r.spec is None and any(map(r.names, names)) for r in self._rules)
+
+    def readable(self, path: Path) -> bool:
+        """Whether a search may show a file that it came across."""
+        access = self._access(self.mode)
+        decision = access.judge("Read", path) if os.path.islink(path) else access.restriction("Read", path)
+        return self._answer(decision, self.mode).verdict == "allow"
+
+    def allow(self, rules: Iterable[str]) -> Callable[[], None]:
+        """Allow more for this conversation. The result takes that back. Raises `UsageError`."""
+        added = [parse(text, "allow", "this conversation") for text in rules if self._may_add_rules]
+        self._granted += added
+
+        def withdraw() -> None:
+            while added:
+                self._granted.remove(added.pop())
+
+        return withdraw
+
+    def remember(self, rules: Iterable[str]) -> None:
+        """Allow more in this project from now on."""
+        rules = list(rules)
+        self.allow(rules)
+        with store.editing(self._host) as record:
+            record.allow = list(dict.fromkeys([*record.allow, *rules]))
+
+    def narrowed(self, mode: Mode | None = None, deny: Iterable[str] = ()) -> "Permissions":
+        """For a subagent or a runbook's state. A call must pass under its mode and under this one's."""
+        child = copy.copy(self)
+        child._parent, child._mode = self, mode
+        child._rules = [*(parse(text, "deny", "this task's limits") for text in deny), *self._rules]
+        return child
+
+    def _modes(self) -> list[Mode]:
+        return [self.mode, *(self._parent._modes() if self._parent else ())]
+
+    def _access(self, mode: Mode) -> Access:
+        free_edits = mode in ("acceptEdits", "auto") or (
+            self._sandboxed and self._settings.sandbox != "read-only"
+        )
+        return Access(self._host, [*self._rules, *self._granted], self._folders, free_edits)
+
+    def _settle(self, action: Action, cwd: Path, mode: Mode) -> Decision:
+        found = strictest(self._answer(decision, mode) for decision in self._findings(action, cwd, mode))
+        if found.verdict == "ask" and mode == "dontAsk":
+            return Decision("deny", f"{found.reason} In dontAsk mode nobody is asked.")
+        return found
+
+    def _answer(self, decision: Decision, mode: Mode) -> Decision:
+        """Drop a question that the user has answered in advance."""
+        answered = self._settings.yes or (mode == "bypassPermissions" and not decision.insists)
+        return ALLOW if decision.verdict == "ask" and answered else decision
+
+    def _findings(self, action: Action, cwd: Path, mode: Mode) -> Iterator[Decision]:
+        tool, access = action.tool, self._access(mode)
+        covering = [rule for rule in access.rules if rule.covers_call(action)]
+        yield from (by_rule(rule, tool) for rule in covering if rule.broad)
+        allowed = any(not rule.broad for rule in covering)
+        typed = tool in ("Terminal", "Process") and any(action.input.get(field) for field in _TYPED_FIELDS)
+        if tool == "Bash":
+            yield from self._command(action, cwd, mode, access)
+        elif mode == "plan" and (typed or tool not in (*READERS, *_HARMLESS, "WebFetch", "WebSearch")):
+            yield _planning(f"{tool} could change something")
+        elif tool in READERS + WRITERS:
+            yield access.judge(tool, target(action, cwd))
+        elif typed:
+            yield from self._typing(action, cwd, access, allowed)
+        elif tool == "WebFetch" and not allowed:
+            name = domain(action)
+            rules = (f"WebFetch(domain:{name})",) if name and "*" not in name else ()
+            yield Decision("ask", f"Fetching from {name or 'this address'} needs approval.", rules)
+        elif tool not in _HARMLESS and not allowed:
+            yield Decision("ask", f"{tool} needs approval.", (tool,))
+
+    def _command(self, action: Action, cwd: Path, mode: Mode, access: Access) -> Iterator[Decision]:
+        leaves = self._sandboxed and bool(action.input.get("outside_sandbox"))
+        if leaves:
+            if self._settings.sandbox and (self._settings.yes or mode == "bypassPermissions"):
+                yield Decision("deny", "The user chose the sandbox for this run, so no command may leave it.")
+            yield Decision(
+                "ask", "Running outside the sandbox needs approval.", insists=mode != "bypassPermissions"
+            )
+        free = self._settings.yes or self._sandboxed
+        if free and mode != "plan" and not _restricts_commands(access):
+            return
+        from snaffle.guard.commands import CommandReview
+
+        review = CommandReview(str(action.input.get("command", "")), cwd, access)
+        yield from review.restrictions()
+        if mode == "plan" and (change := review.change()):
+            yield _planning(change)
+        if not free:
+            yield from review.approvals()
+
+    def _typing(self, action: Action, cwd: Path, access: Access, allowed: bool) -> Iterator[Decision]:
+        if _restricts_commands(access):  # the program that reads it may well be a shell
+            from snaffle.guard.commands import CommandReview
+
+            for field in _TYPED_FIELDS:
+                if isinstance(text := action.input.get(field), str):
+                    yield from CommandReview(text.replace("\r", "\n"), cwd, access).restrictions()
+        if not self._sandboxed and not allowed:
+            yield Decision("ask", "Typing into a running program needs approval.", (action.tool,))
+
+
+def _restricts_commands(access: Access) -> bool:
+    return any(rule.broad and (rule.tool in ("Read", "Edit") or rule.names("Bash")) for rule in access.rules)
+
+
+def _planning(why: str) -> Decision:
+    return Decision("deny", f"Plan mode allows only reading, and {why}. Present the plan instead.")

@@ -1,0 +1,82 @@
+"""What the user has granted each project: trust and remembered rules. Kept outside the repository."""
+
+import contextlib
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from snaffle.core.errors import UsageError
+from snaffle.core.host import Host
+
+_VERSION = 1
+
+
+class Record(msgspec.Struct):
+    version: int
+    project: str
+    trusted: dict[str, str] = {}  # path in the project to SHA-256
+    allow: list[str] = []
+
+
+class _Header(msgspec.Struct):
+    version: int
+
+
+def path_of(host: Host) -> Path:
+    # A checksum only spreads the names. Two projects that share one never share rights: see `read`.
+    return host.state_dir / "grants" / f"{zlib.crc32(os.fsencode(host.project)):08x}.json"
+
+
+def read(host: Host) -> Record:
+    path, project = path_of(host), _name(host)
+    record = _read(path) if os.path.exists(path) else None
+    return record if record and record.project == project else Record(_VERSION, project)
+
+
+def read_all(host: Host) -> list[Record]:
+    records = map(_read, (host.state_dir / "grants").glob("*.json"))
+    return sorted(records, key=lambda record: record.project)
+
+
+@contextlib.contextmanager
+def editing(host: Host) -> Iterator[Record]:
+    """The project's record, saved on exit. Conversations that edit at once take turns."""
+    import fcntl
+
+    from snaffle.system.files import write_atomically
+
+    path = path_of(host)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path.with_name("lock"), "wb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            record = read(host)
+            yield record
+            if record.trusted or record.allow:
+                write_atomically(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+            else:
+                path.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Set SNAFFLE_HOME to move it.") from None
+
+
+def storable(name: object) -> str:
+    """A file name as JSON can hold it, and still distinct from every other."""
+    return os.fsencode(str(name).replace("\\", "\\\\")).decode(errors="backslashreplace")
+
+
+def _name(host: Host) -> str:
+    return storable(host.project)
+
+
+def _read(path: Path) -> Record:
+    try:
+        data = path.read_bytes()
+        if (version := msgspec.json.decode(data, type=_Header).version) != _VERSION:
+            raise UsageError(f"{path} has format version {version}. Upgrade snaffle, or delete the file.")
+        return msgspec.json.decode(data, type=Record)
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise UsageError(f"Cannot read {path}: {error}. Delete it, then run `snaffle trust` again.") from None
