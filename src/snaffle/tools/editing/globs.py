@@ -1,0 +1,58 @@
+"""Globs over relative paths: `*`, `?`, `[a-z]`, `{a,b}` and `**`."""
+
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+
+from snaffle.core.errors import ToolError
+
+_MOST_ALTERNATIVES = 256
+
+
+def glob_matcher(pattern: str) -> Callable[[str], bool]:
+    """A pattern with no slash matches a name at any depth, and a leading `!` turns it round."""
+    negated = pattern.startswith("!")
+    choices = [_segments(choice) for choice in alternatives(pattern.removeprefix("!"))]
+    return lambda path: any(_fits(choice, path.split("/")) for choice in choices) != negated
+
+
+def alternatives(pattern: str) -> list[str]:
+    """The pattern with its braces multiplied out."""
+    done, pending = [], [pattern]
+    while pending:
+        choice = pending.pop()
+        if braces := re.search(r"\{([^{}]*,[^{}]*)\}", choice):
+            pending += [
+                choice[: braces.start()] + part + choice[braces.end() :] for part in braces[1].split(",")
+            ]
+        else:
+            done.append(choice)
+        if len(done) + len(pending) > _MOST_ALTERNATIVES:
+            raise ToolError(f"The glob has over {_MOST_ALTERNATIVES} alternatives. Use a simpler one.")
+    return done
+
+
+def _segments(pattern: str) -> list[str]:
+    parts = [part for part in pattern.split("/") if part not in ("", ".")]
+    if pattern.endswith("/"):
+        parts.append("**")
+    return parts if "/" in pattern else ["**", *parts]
+
+
+def _fits(segments: Sequence[str], names: Sequence[str]) -> bool:
+    if segments[-1] != "**" and not _name_fits(names[-1], segments[-1]):
+        return False
+    reached = {0}  # how many names the segments so far can account for
+    for segment in segments:
+        if segment == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {n + 1 for n in reached if n < len(names) and _name_fits(names[n], segment)}
+        if not reached:
+            return False
+    return len(names) in reached
+
+
+def _name_fits(name: str, segment: str) -> bool:
+    # A folder may really be called `[id]`.
+    return name == segment or fnmatchcase(name, segment.replace("[^", "[!"))

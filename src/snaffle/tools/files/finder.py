@@ -1,0 +1,110 @@
+"""Lists and searches files with ripgrep, or with `scan`, which prints the same, where that cannot serve."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from snaffle.core.errors import ToolError
+from snaffle.system.executor import Completed
+from snaffle.tools.editing.globs import alternatives
+from snaffle.tools.workspace import Workspace
+
+MAX_WIDTH = 300
+_SECONDS = 30
+_MAX_OUTPUT = 32_000_000
+_SCAN = "import sys; sys.path[:] = sys.argv[1:]; from snaffle.tools.files.scan import main; main()"
+
+
+class Query(NamedTuple):
+    """A record is `PATH\\0` for `files`, then `COUNT\\n` for `count` or `NUMBER:TEXT\\n` for `lines`."""
+
+    kind: Literal["files", "count", "lines"]
+    targets: Sequence[str] = (".",)
+    pattern: str = ""
+    ignore_case: bool = False
+    multiline: bool = False
+    context: int = 0
+    per_file: int = 0  # the most matches that `lines` prints of one file
+    glob: str = ""  # only saves work: the caller still filters
+
+
+async def search(workspace: Workspace, folder: Path, query: Query) -> bytes:
+    try:
+        done = await _ripgrep(workspace, folder, query) or await _scan(workspace, folder, query)
+    except OSError as error:
+        raise ToolError(f"Cannot search {folder}: {error.strerror}.") from None
+    if done.exit_code is None:
+        raise ToolError(f"The search took over {_SECONDS} s. Narrow the path, or simplify the pattern.")
+    if len(done.stdout) >= _MAX_OUTPUT:
+        raise ToolError(f"There are too many files under {folder}. Narrow the path.")
+    if done.exit_code and done.stderr and not done.stdout:
+        raise ToolError(done.stderr.decode(errors="replace").strip()[-500:])
+    return done.stdout
+
+
+def repository_of(folder: Path) -> Path | None:
+    return next((path for path in (folder, *folder.parents) if os.path.lexists(path / ".git")), None)
+
+
+async def _ripgrep(workspace: Workspace, folder: Path, query: Query) -> Completed | None:
+    """None if ripgrep is missing, or does not take the pattern, as with a look-ahead."""
+    folders = [
+        part for part in workspace.executor.env.get("PATH", "").split(os.pathsep) if os.path.isabs(part)
+    ]
+    program = shutil.which("rg", path=os.pathsep.join(folders))
+    if not program or "\0" in query.pattern + query.glob:
+        return None
+    argv = [
+        program,
+        "--no-config",
+        "--hidden",
+        "--no-ignore-global",
+        "--no-messages",
+        "--null",
+        "-g",
+        "!.git",
+    ]
+    if not repository_of(folder):
+        argv.append("--no-require-git")
+    # A file type narrows the search without overriding .gitignore, as --glob would.
+    names = [choice.rpartition("/")[2] for choice in alternatives(query.glob)]
+    if all(re.fullmatch(r"[\w.*?-]+", name, re.ASCII) and "**" not in name for name in names):
+        argv += [*(f"--type-add=wanted:{name}" for name in names), "--type=wanted"]
+    if query.kind == "files":
+        argv.append("--files")
+    else:
+        argv += ["--with-filename", "--crlf", f"--regexp={query.pattern}"]
+        argv += ["--ignore-case"] * query.ignore_case + [
+            "--multiline",
+            "--multiline-dotall",
+        ] * query.multiline
+    if query.kind == "count":
+        argv.append("--count")
+    elif query.kind == "lines":
+        argv += ["--line-number", "--no-context-separator", f"--context={query.context}", "--text"]
+        argv += [
+            f"--max-count={query.per_file}",
+            f"--max-columns={4 * MAX_WIDTH + 4}",
+            "--max-columns-preview",
+        ]
+    done = await workspace.executor.run(
+        [*argv, "--", *query.targets], cwd=folder, timeout=_SECONDS, limit=_MAX_OUTPUT
+    )
+    return None if done.exit_code not in (0, 1, None) and done.stderr and not done.stdout else done
+
+
+async def _scan(workspace: Workspace, folder: Path, query: Query) -> Completed:
+    # A process of its own, since nothing can interrupt a regular expression that runs away in a thread.
+    # The sandbox may not hold this Python; what it hides, `workspace.readable` hides too.
+    return await workspace.host_executor.run(
+        [sys.executable, "-I", "-c", _SCAN, *filter(os.path.isabs, sys.path)],
+        cwd=folder,
+        stdin=json.dumps(query).encode(),
+        timeout=_SECONDS,
+        limit=_MAX_OUTPUT,
+    )
