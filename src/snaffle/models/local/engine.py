@@ -1,0 +1,66 @@
+"""The worker process that runs llama.cpp's server."""
+
+import os
+import shutil
+from pathlib import Path
+
+from snaffle.core.errors import UsageError
+from snaffle.models.local.header import Needs, needs
+from snaffle.models.local.machine import model_memory, require_memory, this_machine
+from snaffle.models.local.worker import Worker
+
+_DEFAULT_WINDOW = 32768
+_SMALLEST_WINDOW = 2048
+_WORKING_MEMORY = 512 << 20
+_WARNINGS = 2
+
+
+def fit_window(name: str, model: Needs, asked: int | None, memory: int) -> int:
+    """The window asked for, within what the model was trained on and what half the spare memory holds."""
+    window = min(asked or _DEFAULT_WINDOW, model.trained_window or _DEFAULT_WINDOW)
+    least, fixed = min(window, _SMALLEST_WINDOW), model.weights + _WORKING_MEMORY
+    require_memory(name, fixed + least * model.per_token, memory)
+    room = (memory - fixed) // 2 // max(1, model.per_token)
+    return min(window, max(least, room // 1024 * 1024))
+
+
+class _Engine:
+    def __init__(self, worker: Worker) -> None:
+        self.worker, self.job = worker, worker.job
+
+    def start(self) -> None:
+        import xllamacpp
+
+        path, memory = Path(self.job["path"]), model_memory()
+        model = needs(path)
+        window = fit_window(self.job["name"], model, self.job["window"], memory)
+        params = xllamacpp.CommonParams()
+        params.model.path = str(path)
+        params.model_alias = {self.job["name"]}
+        params.hostnames = [self.job["socket"]]
+        params.api_keys = [self.job["key"]]
+        params.n_ctx = window
+        # Conversations take turns in one slot, and those that wait keep their prompt cache in memory.
+        params.n_parallel = 1
+        params.cache_ram_mib = min(8192, (memory - model.weights - window * model.per_token) // 4 >> 20)
+        params.ui = params.endpoint_slots = False
+        params.verbosity = _WARNINGS
+        # Left alone, llama.cpp takes every physical core, even in a container that may use few.
+        if (cores := this_machine().cores) < (os.cpu_count() or 1):
+            params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cores
+        try:
+            self.server = xllamacpp.Server(params)
+        except RuntimeError:
+            raise UsageError(
+                f"llama.cpp cannot load {path}: {{log}}. If the file is damaged, delete it and get it again; "
+                "if its architecture is new, upgrade xllamacpp."
+            ) from None
+        self.worker.report("result", window)
+
+    def clean_up(self) -> None:
+        shutil.rmtree(Path(self.job["socket"]).parent, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    _engine = _Engine(Worker())
+    _engine.worker.run(_engine.start, _engine.clean_up)
