@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from snaffle.guard import rules
@@ -349,6 +349,7 @@ def test_what_is_approved_as_reading_writes_nothing_in_real_bash(guard, host, pi
 
 
 @given(command=st.text())
+@example(command="{\U000e0041")
 def test_any_text_gets_a_verdict_and_its_exact_rule_parses(guard, command):
     decision = guard(deny=["Bash(rm *)", "Read(.env)"]).ask("Bash", command=command)
     assert all(rules.parse(text, "allow").text == text for text in decision.rules)

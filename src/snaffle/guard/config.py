@@ -36,6 +36,7 @@ class Config(Struct):
     skipped_checks: list[str] = []
     may_bypass: bool = True
     may_add_rules: bool = True
+    may_add_hooks: bool = True
     origins: dict[str, str] = {}
 
     def origin(self, key: str) -> str:
@@ -174,11 +175,11 @@ def _merge(config: Config, layers: list[Layer], policy: list[Layer]) -> None:
         raise UsageError(
             "This machine's managed settings forbid --yes and bypassPermissions. Use allow rules."
         )
-    own_hooks = not chosen.get("disableAllHooks") and not enforced.get("allowManagedHooksOnly")
+    config.may_add_hooks = not chosen.get("disableAllHooks") and not enforced.get("allowManagedHooksOnly")
     for layer in layers:
         is_policy = layer in policy
         config.rules += (rule for rule in layer.rules if rule.broad or is_policy or config.may_add_rules)
-        if own_hooks or (is_policy and not enforced.get("disableAllHooks")):
+        if config.may_add_hooks or (is_policy and not enforced.get("disableAllHooks")):
             config.hooks += layer.hooks
         config.disabled_servers += layer.disabled_servers
         config.warnings += layer.warnings

@@ -47,7 +47,7 @@ class Hook(Struct, frozen=True):
     matcher: str
     handler: Handler
     source: str
-    folder: str = "."  # its CLAUDE_PROJECT_DIR, relative to the project
+    folder: str = ""  # of a project's hook: the one that holds its settings, relative to the project
 
     def matches(self, subject: str | None) -> bool:
         if subject is None or self.matcher in ("", "*"):
@@ -58,7 +58,7 @@ class Hook(Struct, frozen=True):
         return bool(_regex(self.matcher).search(subject))
 
 
-def parse_hooks(table: Any, source: str, folder: str = ".") -> tuple[list[Hook], list[str]]:
+def parse_hooks(table: Any, source: str, folder: str = "") -> tuple[list[Hook], list[str]]:
     """The hooks in a `hooks` table, and a warning for each entry that cannot run."""
     hooks: list[Hook] = []
     if not isinstance(table, dict):

@@ -77,7 +77,7 @@ def from_toml(path: Path, source: str, root: str, base: Path) -> Layer:
     return layer
 
 
-def from_json(path: Path, source: str, root: str | None, folder: str = ".") -> Layer:
+def from_json(path: Path, source: str, root: str | None, folder: str = "") -> Layer:
     """Claude Code's settings or codex's hooks. Most keys there are not for snaffle, and are passed over."""
     from snaffle.core.jsonfile import read_json
 
@@ -121,5 +121,5 @@ def _own(settings: Settings, given: dict[str, Any], source: str, root: str | Non
             layer.values[key] = value
     for verdict in _VERDICTS:
         layer.rules += (rules.parse(t, verdict, source, root) for t in getattr(settings.permissions, verdict))
-    layer.hooks, layer.warnings = parse_hooks(settings.hooks, source)
+    layer.hooks, layer.warnings = parse_hooks(settings.hooks, source, "." if root == "." else "")
     return layer

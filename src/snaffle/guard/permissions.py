@@ -16,7 +16,7 @@ from snaffle.guard.rules import READERS, WRITERS, Rule, domain, parse, target
 
 # What these set going is judged call by call.
 _HARMLESS = frozenset({"Plan", "Skill", "Tools", "Runbook", "Agent", "Process", "Terminal"})
-_TYPED_FIELDS = ("input", "text", "keys")
+_TYPED_FIELDS = ("text", "keys")
 _STRENGTH = {"deny": 0, "ask": 1, "allow": 2}
 
 
@@ -29,6 +29,7 @@ class Permissions:
         self._parent: Permissions | None = None
         self._rules = sorted(config.rules, key=lambda rule: _STRENGTH[rule.verdict])
         self._granted: list[Rule] = []  # shared with every narrowed copy
+        self._unconfined: set[str] = set()  # tools whose programs may be running outside the sandbox
         extra = config.settings.permissions.additional_directories
         self._folders = [host.workspace, *(Path(os.path.realpath(host.resolve(name))) for name in extra)]
 
@@ -107,7 +108,9 @@ class Permissions:
         covering = [rule for rule in access.rules if rule.covers_call(action)]
         yield from (by_rule(rule, tool) for rule in covering if rule.broad)
         allowed = any(not rule.broad for rule in covering)
-        typed = tool in ("Terminal", "Process") and any(action.input.get(field) for field in _TYPED_FIELDS)
+        typed = tool == "Terminal" and any(action.input.get(field) for field in _TYPED_FIELDS)
+        if tool == "Terminal" and action.input.get("outside_sandbox"):
+            self._unconfined.add(tool)
         if tool == "Bash":
             yield from self._command(action, cwd, mode, access)
         elif mode == "plan" and (typed or tool not in (*READERS, *_HARMLESS, "WebFetch", "WebSearch")):
@@ -150,7 +153,7 @@ class Permissions:
             for field in _TYPED_FIELDS:
                 if isinstance(text := action.input.get(field), str):
                     yield from CommandReview(text.replace("\r", "\n"), cwd, access).restrictions()
-        if not self._sandboxed and not allowed:
+        if not allowed and (not self._sandboxed or action.tool in self._unconfined):
             yield Decision("ask", "Typing into a running program needs approval.", (action.tool,))
 
 

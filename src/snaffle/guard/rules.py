@@ -73,7 +73,7 @@ class Rule(Struct, frozen=True):
         """Whether the specifier covers this one name of a file. Callers also try a link's target."""
         if self.spec is None:
             return True
-        root = host.workspace if self.root is None else host.project / self.root
+        root = host.project / self.root if self.root and self.spec[0] == "/" else host.workspace
         name = _fold(f"{path}/", self.broad)
         for base, pattern in _patterns(self.spec, self.broad, root, host.workspace, host.home):
             if not name.startswith(base):
@@ -105,6 +105,8 @@ def parse(text: str, verdict: Verdict, source: str = "", root: str | None = None
         raise UsageError(f"{text!r} names no domain. Write it as WebFetch(domain:example.com).")
     if tool in ("Read", "Edit", "Grep") and (len(spec) - len(spec.rstrip("\\"))) % 2:
         raise UsageError(f"{text!r} ends in a backslash. Separate folders with /.")
+    if tool != "Bash" and re.search("[\0\ud800-\udfff]", spec):
+        raise UsageError(f"{text!r} holds a character that no path or name can. Remove it.")
     return Rule(verdict, text, tool, spec, source, root)
 
 
@@ -202,6 +204,7 @@ def _split_fixed(pattern: str) -> tuple[str, str]:
     return pattern[:cut], pattern[cut:]
 
 
+@lru_cache(maxsize=1024)  # a search asks about thousands of files
 def _patterns(spec: str, broad: bool, root: Path, workspace: Path, home: Path) -> list[tuple[str, str]]:
     """Folders, each with the gitignore pattern that applies beneath it. An empty one covers it all."""
     anchors = (("//", Path("/")), ("~/", home), ("/", root), ("./", workspace), ("", workspace))

@@ -15,6 +15,8 @@ from tree_sitter import Language, Node, Parser
 MAX_LENGTH = 200_000
 MAX_DEPTH = 150
 _PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+|[@*?#])(\[[@*\d]\])?\}|\$\{\w+(:?[-+?]|[#%/^,]).*\}", re.DOTALL)
+# The grammar's scanner can crash on high code points. To Bash they are all just letters.
+_AS_ASCII = bytes(range(128)) + b"x" * 128
 _KEYWORDS = ("{", "}", "if", "then", "fi", "for", "while", "until", "do", "done", "case", "esac", "coproc")
 _LOOPS = ("for_statement", "c_style_for_statement", "while_statement", "function_definition")
 
@@ -49,7 +51,7 @@ class Syntax:
         if len(text) > MAX_LENGTH:
             self.doubt = f"it is longer than {MAX_LENGTH:,} characters"
             return
-        root = Parser(_language()).parse(self._source).root_node
+        root = Parser(_language()).parse(self._source.translate(_AS_ASCII)).root_node
         self._suspect(root.has_error or "\0" in text, "it does not parse as Bash")
         self._visit(root, 0, False)
         self._gap(len(self._source))

@@ -111,7 +111,7 @@ def _active_parts(path: Path) -> bytes:
         if not n or not re.match(r"-?\s", line)
     )
     if commands or any(not key or key[1].lower() in _ACTIVE_KEYS for key in keys):
-        return "\n".join([*lines, *commands]).encode()
+        return "\n".join([header[1] if header else "", *commands]).encode()
     return b""
 
 
