@@ -26,7 +26,7 @@ class Choice(Struct, frozen=True, kw_only=True):
     service: Provider
     base_url: str  # without its query, which may hold a secret
     profile: Profile
-    why: str
+    why: str = ""
     asked: str = ""  # the name after the provider, as written
     main: bool = True  # rather than a fallback, review or subagent model
     query: str = ""
@@ -92,7 +92,7 @@ def choose(settings: Settings, host: Host, name: str | None = None) -> Choice:
 
 def with_model(choice: Choice, model: str, settings: Settings, host: Host) -> Choice:
     """The same choice, for when the embedded runtime has had to load another model."""
-    profile = _profile(model, choice.service, settings, Profiles(host), choice.main)
+    profile = profile_for(model, choice.service, settings, Profiles(host), choice.main)
     return replace(choice, model=model, profile=profile)
 
 
@@ -145,12 +145,8 @@ def _complete(
     service = providers.find(provider)
     if service is None:
         raise UsageError(f"A profile names the provider {provider!r}, which does not exist. Correct it.")
-    model, url, query = asked or service.default_model, "", ""
-    if service.embedded:
-        from snaffle.models.local.catalog import resolve  # type: ignore[import-not-found, unused-ignore]
-
-        model = resolve(asked, host)
-    elif same_provider and settings.base_url:
+    model, url, query = service.model_named(asked, host), "", ""
+    if same_provider and settings.base_url and not service.embedded:
         url, query = _address(settings.base_url, "The base URL")
     elif written := host.env.get(service.url_variable, "").strip():
         url, query = _address(written, service.url_variable)
@@ -165,7 +161,7 @@ def _complete(
         model=model,
         service=service,
         base_url=url or service.base_url.rstrip("/"),
-        profile=_profile(model, service, settings, profiles, main),
+        profile=profile_for(model, service, settings, profiles, main),
         why=why,
         asked=asked,
         main=main,
@@ -178,7 +174,9 @@ def _complete(
     return choice
 
 
-def _profile(model: str, service: Provider, settings: Settings, profiles: Profiles, main: bool) -> Profile:
+def profile_for(
+    model: str, service: Provider, settings: Settings, profiles: Profiles, main: bool = True
+) -> Profile:
     profile = profiles.named(settings.profile) if main and settings.profile else profiles.matching(model)
     window = min(profile.context_window, _EMBEDDED_WINDOW) if service.embedded else profile.context_window
     if main and settings.context_window:

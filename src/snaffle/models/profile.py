@@ -54,6 +54,7 @@ class Profile(Section, frozen=True):
 
     cache_breakpoints: bool = False  # nothing is cached unless marked, through a gateway too
     late_tools: Literal["never", "vendor", "always"] = "never"  # where a loaded tool is declared natively
+    api_version: Annotated[str, Meta(pattern=r"\A[!-~]*\Z")] = ""  # `anthropic-version`, if not the usual
     images_in_results: bool = True
     numbered_call_ids: bool = False  # `functions.NAME:N`
     alternating_roles: bool = False  # the chat template refuses two user messages in a row

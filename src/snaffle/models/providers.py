@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from snaffle.core.errors import UsageError
+from snaffle.core.host import Host
 from snaffle.core.settings import Section
 
 WireProtocol = Literal["anthropic", "responses", "chat", "gemini"]
@@ -45,6 +46,14 @@ class Provider(Section, frozen=True):
     embedded: bool = False
     dialect: Dialect = Dialect()
     connect: Any = None  # async (choice, settings, host, emit) -> Model, in place of a wire protocol
+
+    def model_named(self, asked: str, host: Host) -> str:
+        """The model meant by what follows the provider's name, which may be nothing."""
+        if not self.embedded:
+            return asked or self.default_model
+        from snaffle.models.local.catalog import resolve  # type: ignore[import-not-found, unused-ignore]
+
+        return str(resolve(asked, host))
 
 
 @cache

@@ -81,9 +81,10 @@ class Adapter(ABC):
         self.thinks = self.profile.thinks if self.level is None else self.level != "none"
         late = self.profile.late_tools
         self.late_tools = late == "always" or (late == "vendor" and choice.at_vendor)
-        self._histories: dict[int, _History] = {}
+        self._histories: list[_History] = []
         self._tools: tuple[tuple[ToolSpec, ...], bytes] = ((), b"")
         self._dropped: set[str] = set()
+        self._sent: Json = {}
 
     @abstractmethod
     def url(self) -> str: ...
@@ -110,16 +111,19 @@ class Adapter(ABC):
     def recover(self, failure: Failure, request: Request) -> str:
         """Change what is sent so that a rejected request may pass, and say how. Empty if nothing helps."""
         said = failure.message.lower()
+        if (field := self.refused_field(said)) and field not in self._dropped:
+            self._dropped.add(field)
+            return f"leaving out `{field}`"
         if any(phrase in said for phrase in self.reasoning_errors):
             history = self._history(request.messages)
             if history.refused < len(request.messages):
                 history.refused = len(request.messages)
                 return "leaving out the earlier reasoning"
-        for field in self.optional:
-            if field in said and field not in self._dropped:
-                self._dropped.add(field)
-                return f"leaving out `{field}`"
         return ""
+
+    def refused_field(self, said: str) -> str:
+        """The optional field that an error complains of, among those that the last request had."""
+        return next((field for field in self.optional if field in said and field in self._sent), "")
 
     def limit(self, request: Request) -> int:
         return min(request.max_output or self.profile.max_output, self.profile.max_output)
@@ -143,6 +147,7 @@ class Adapter(ABC):
     def envelope(self, fields: Json, **lists: bytes) -> bytes:
         """A request's body: the fields that have a value, then lists whose items are already encoded."""
         kept = {key: value for key, value in fields.items() if value is not None and key not in self._dropped}
+        self._sent = kept
         parts = [dump(kept)[:-1]]
         for key, items in lists.items():
             if items:
@@ -166,22 +171,15 @@ class Adapter(ABC):
         return [piece for piece in history.pieces if piece.data]
 
     def _history(self, messages: Sequence[Message]) -> _History:
-        # A worked example may open many conversations, so the last message known decides among them.
-        def shared(history: _History) -> int:
-            at = min(len(messages), len(history.messages))
-            while at and messages[at - 1] is not history.messages[at - 1]:
-                at -= 1
-            return at
+        """The history that these messages continue, allowing for a last message that was sent only once."""
 
-        for history in reversed(self._histories.values()):
-            if len(history.messages) - shared(history) <= min(1, len(history.messages) - 1):
-                break
-        else:
-            history = _History()
-        self._histories.pop(id(history), None)
-        self._histories[id(history)] = history
-        if len(self._histories) > _HISTORIES_KEPT:
-            del self._histories[next(iter(self._histories))]
+        def continues(history: _History) -> bool:
+            at = max(len(history.messages) - 2, 0)
+            return at < min(len(messages), len(history.messages)) and messages[at] is history.messages[at]
+
+        history = next(filter(continues, self._histories), None) or _History()
+        others = [other for other in self._histories if other is not history]
+        self._histories = [history, *others][:_HISTORIES_KEPT]
         return history
 
     def _encode(self, message: Message, earlier: list[Message], stale: bool) -> Piece:

@@ -1,0 +1,72 @@
+"""`snaffle models`: providers, profiles, limits and prices."""
+
+import os
+from pathlib import Path
+
+import click
+import msgspec
+
+from snaffle.core.host import Host
+from snaffle.core.messages import Json
+from snaffle.core.text import printable
+from snaffle.models import listing
+
+
+@click.command("models")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of tables.")
+def command(as_json: bool) -> None:
+    """List providers with their default models, and profiles with their limits and prices."""
+    host = Host(Path.cwd(), os.environ)
+    providers, profiles = listing.providers(host), listing.profiles(host)
+    if as_json:
+        click.echo(msgspec.json.encode({"version": 1, "providers": providers, "profiles": profiles}).decode())
+        return
+    _table(
+        ("Provider", "Default model", "Profile", "Key", "$ per million in / cached / out"),
+        [
+            (p["name"], p["default_model"] or "-", p["profile"], _key(p), _price(p["prices"]))
+            for p in providers
+        ],
+    )
+    click.echo()
+    _table(
+        ("Profile", "Window", "Output", "Edits", "Calls", "Efforts", "Matches"),
+        [_profile_row(profile) for profile in profiles],
+    )
+    click.echo(printable(f"\nAdd or change profiles in {host.config_dir / 'profiles'}."))
+
+
+def _profile_row(profile: Json) -> tuple[str, ...]:
+    matches = list(profile["match"])
+    if profile["max_billions"]:
+        matches.append(f"up to {profile['max_billions']:g}B")
+    own_price = f" (${_price(profile['prices'])})" if profile["prices"] else ""
+    return (
+        profile["name"],
+        f"{profile['context_window']:,}",
+        f"{profile['max_output']:,}",
+        profile["edit_format"],
+        profile["call_format"],
+        " ".join(profile["efforts"]) or "-",
+        (", ".join(matches) or "-") + own_price,
+    )
+
+
+def _key(provider: Json) -> str:
+    if provider["key_set"]:
+        return f"{provider['key_set']} (set)"
+    return str(provider["keys"][0]) if provider["needs_key"] and provider["keys"] else "not needed"
+
+
+def _price(prices: Json | None) -> str:
+    if prices is None:
+        return "unknown"
+    cached = prices["input"] if prices["cache_read"] is None else prices["cache_read"]
+    return f"{prices['input']:g} / {cached:g} / {prices['output']:g}"
+
+
+def _table(head: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
+    cells = [[" ".join(printable(cell).split()) for cell in row] for row in (head, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

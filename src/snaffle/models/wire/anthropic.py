@@ -1,0 +1,248 @@
+"""Anthropic Messages."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+
+from snaffle.core.events import Emit
+from snaffle.core.messages import Call, Image, Json, Message, Reply, ToolResult, ToolSpec, Usage, UserMessage
+from snaffle.core.model import Request
+from snaffle.models.wire.adapter import (
+    Adapter,
+    Decoder,
+    Piece,
+    Stop,
+    count,
+    joined,
+    legal_name,
+    new_calls,
+)
+from snaffle.models.wire.codec import dump, mended, replayable
+from snaffle.models.wire.failures import Failure, from_event
+
+_VERSION, _GATEWAY_VERSION = "2026-10-21", "2023-06-01"
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_UNBOUND = "bound to a different conversation"
+_SMALLEST_BUDGET = 1024
+_STOPS: dict[str, Stop] = {"max_tokens": "length", "refusal": "refusal", "pause_turn": "paused"}
+_FIELDS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+_THINKING = ("thinking", "redacted_thinking")
+_CACHE = {"type": "ephemeral"}
+# The first deferred tool adds a preamble to the prefix, so one is there from the first request on.
+_RESERVED = ToolSpec("reserved", "Never call this.", {"type": "object", "properties": {}})
+
+
+class AnthropicDecoder(Decoder):
+    def __init__(self, emit: Emit, limit: int) -> None:
+        super().__init__(emit, limit)
+        self._blocks: dict[int, Json] = {}
+        self._fragments: dict[tuple[int, str], list[str]] = {}
+        self._usage: Json = {}
+        self._reason = ""
+
+    def feed(self, event: Json) -> bool:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            delta = event["delta"]
+            field = _FIELDS.get(delta.get("type"), "")
+            if not (text := delta.get(field)):
+                return False
+            self._fragments.setdefault((event["index"], field), []).append(text)
+            self._show(field, text)
+        elif kind == "content_block_start":
+            self._start(event["index"], event["content_block"])
+        elif kind == "message_start":
+            self._count(event["message"])
+        elif kind == "message_delta":
+            self._count(event)
+            self._reason = event["delta"].get("stop_reason") or self._reason
+        elif kind == "message_stop":
+            self.finished = True
+        elif kind == "message":
+            for index, block in enumerate(event["content"]):
+                self._start(index, block)
+            self._count(event)
+            self._reason, self.finished = event.get("stop_reason") or "", True
+        elif kind == "error" or event.get("error"):
+            raise from_event(event)
+        else:
+            return kind == "content_block_stop"
+        return True
+
+    def _start(self, index: int, block: Json) -> None:
+        self._blocks[index] = block
+        self.shown = True
+        if block["type"] in ("text", "thinking"):
+            self._show(block["type"], block.get(block["type"]) or "")
+
+    def _show(self, field: str, text: str) -> None:
+        if field in ("text", "thinking"):
+            self.show("text" if field == "text" else "reasoning", text)
+
+    def _count(self, holder: Json) -> None:
+        """Later totals replace earlier ones, except that some gateways send zero for "no news"."""
+        self._usage |= {key: value for key, value in (holder.get("usage") or {}).items() if value}
+
+    def reply(self) -> Reply:
+        if self._reason == "model_context_window_exceeded":
+            raise Failure("overflow", "the prompt and reply filled the model's context window")
+        for (index, field), fragments in self._fragments.items():
+            self._blocks[index][field] = mended((self._blocks[index].get(field) or "") + "".join(fragments))
+        blocks, found = list(self._blocks.values()), []
+        for block in blocks:
+            if block["type"] == "tool_use":
+                # The arguments are kept once, in the call.
+                given = block.pop("input", None)
+                arguments = block.pop("partial_json", None) or dump(given).decode()
+                found.append((block.get("id"), block.get("name"), arguments))
+        read, written = (count(self._usage, f"cache_{kind}_input_tokens") for kind in ("read", "creation"))
+        prompt = count(self._usage, "input_tokens") + read + written
+        return Reply(
+            text=mended("".join(block["text"] for block in blocks if block["type"] == "text")),
+            calls=new_calls(found),
+            reasoning=mended("\n\n".join(block["thinking"] for block in blocks if block.get("thinking"))),
+            stop=_STOPS.get(self._reason, "end"),
+            usage=Usage(prompt, count(self._usage, "output_tokens"), read, written),
+            native=dump(blocks).decode(),
+        )
+
+
+class AnthropicAdapter(Adapter):
+    decoder = AnthropicDecoder
+    binds_reasoning = True
+    optional = ("output_config",)
+    reasoning_errors = (_UNBOUND, "invalid `signature`", "block_binding", _BINDING_BETA, "cannot be modified")
+    _server_drops_blocks = False
+
+    def url(self) -> str:
+        return f"{self.choice.base_url.removesuffix('/v1')}/v1/messages"
+
+    def headers(self) -> dict[str, str]:
+        usual = _VERSION if self.choice.at_vendor else _GATEWAY_VERSION
+        headers = {"anthropic-version": self.profile.api_version or usual}
+        if self._server_drops_blocks:
+            headers["anthropic-beta"] = _BINDING_BETA
+        if self.choice.key_variable.endswith("_TOKEN") or not self.choice.key:
+            return headers | super().headers()
+        return headers | {"x-api-key": self.choice.key}
+
+    def recover(self, failure: Failure, request: Request) -> str:
+        """Letting the server drop what is unbound keeps the rest. Failing that, all earlier blocks go."""
+        first_time = _UNBOUND in failure.message and _BINDING_BETA not in self._dropped
+        if first_time and self._thinking(request):
+            self._dropped.add(_BINDING_BETA)
+            self._server_drops_blocks = True
+            return "asking the server to drop reasoning that no longer fits"
+        if self._server_drops_blocks and any(said in failure.message for said in self.reasoning_errors):
+            self._server_drops_blocks = False
+        return super().recover(failure, request)
+
+    def body(self, request: Request) -> bytes:
+        thinking = self._thinking(request)
+        if thinking and self._server_drops_blocks:
+            thinking["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
+        fields = {
+            "model": self.choice.model,
+            "stream": True,
+            "max_tokens": self.limit(request),
+            "thinking": thinking,
+            "output_config": {"effort": self.level} if self.thinks and isinstance(self.level, str) else None,
+            "system": [_text(request.system) | {"cache_control": _CACHE}] if request.system.strip() else None,
+        }
+        return self.envelope(fields, tools=self._all_tools(request), messages=self._messages(request))
+
+    def _thinking(self, request: Request) -> Json | None:
+        if not self.thinks:
+            return None
+        if not isinstance(self.level, int):
+            return {"type": "adaptive", "display": "summarized"}
+        budget = min(self.level, self.limit(request) * 7 // 8)
+        return {"type": "enabled", "budget_tokens": budget} if budget >= _SMALLEST_BUDGET else None
+
+    def _all_tools(self, request: Request) -> bytes:
+        declared = self.tools(request.tools)
+        if not (self.late_tools and declared):
+            return declared
+        results = (message for message in request.messages if isinstance(message, ToolResult))
+        deferred = {spec.name: spec for result in results for spec in result.revealed}
+        taken = {spec.name for spec in request.tools}
+        late = [spec for name, spec in ({_RESERVED.name: _RESERVED} | deferred).items() if name not in taken]
+        return b",".join([declared, *(dump(self.tool(spec) | {"defer_loading": True}) for spec in late)])
+
+    def _messages(self, request: Request) -> bytes:
+        turns: list[tuple[bytes, bytes]] = []
+        for is_reply, run in groupby(self.pieces(request), lambda piece: piece.role == "assistant"):
+            pieces = list(run)
+            if is_reply:
+                turns += [(b"assistant", piece.data) for piece in pieces]
+                continue
+            blocks = [piece.data for piece in pieces if piece.role == "tool"]
+            blocks += [piece.late or piece.data for piece in pieces if piece.late or piece.role == "user"]
+            turns.append((b"user", b",".join(blocks)))
+        # Mark the newest block, and the one that ended the request before, where the cache was last written.
+        for at in [at for at, (role, _) in enumerate(turns) if role == b"user"][-2:]:
+            turns[at] = b"user", turns[at][1][:-1] + b',"cache_control":{"type":"ephemeral"}}'
+        return b",".join([b'{"role":"%b","content":[%b]}' % turn for turn in turns])
+
+    def owns(self, reply: Reply) -> bool:
+        """One Claude may be sent another's blocks: the server drops those that it cannot read."""
+        origin, own = reply.origin, self.origin
+        if not origin or (origin.protocol, origin.endpoint) != (own.protocol, own.endpoint):
+            return False
+        return origin.model.partition("-")[0] == own.model.partition("-")[0]
+
+    def wire_ids(self, reply: Reply, earlier: Sequence[Message]) -> list[str]:
+        """Ids must be unique in a whole conversation here, which a gateway's `0` or `call_1` is not."""
+        ids = zip(super().wire_ids(reply, earlier), reply.calls, strict=True)
+        return [given if re.fullmatch(r"[A-Za-z0-9_-]{10,64}", given) else call.id for given, call in ids]
+
+    def tool(self, spec: ToolSpec) -> Json:
+        tool: Json = {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
+        # Otherwise a large file is held back until it is whole, which looks like a stall.
+        return tool | {"eager_input_streaming": True} if self.choice.at_vendor else tool
+
+    def user(self, message: UserMessage) -> Piece:
+        return Piece("user", joined([*map(_image, message.images), _text(message.text)]))
+
+    def assistant(self, reply: Reply, ids: list[str], stale: bool) -> Piece:
+        calls = [
+            {"type": "tool_use", "id": id_, "name": legal_name(c.name), "input": replayable(c.arguments)}
+            for c, id_ in zip(reply.calls, ids, strict=True)
+        ]
+        blocks = []
+        for block in self.native(reply) or [_text(reply.text)]:
+            if block["type"] == "tool_use":
+                blocks += calls[:1]
+                del calls[:1]
+            elif block["type"] == "text":
+                blocks += [_text(block["text"])] if block["text"].strip() else []
+            elif not (stale and block["type"] in _THINKING):
+                blocks.append(block)
+        blocks += calls
+        while blocks and blocks[-1]["type"] in _THINKING:  # cut short, and so unsigned or refused
+            blocks.pop()
+        return Piece("assistant", joined(blocks))
+
+    def result(self, result: ToolResult, reply: Reply, call: Call, wire_id: str) -> Piece:
+        block: Json = {"type": "tool_result", "tool_use_id": wire_id}
+        if result.is_error:
+            block["is_error"] = True
+        content = [_text(result.text), *map(_image, result.images)]
+        if self.late_tools and result.revealed:
+            # References cannot share a result with other content.
+            references = [{"type": "tool_reference", "tool_name": spec.name} for spec in result.revealed]
+            return Piece("tool", dump(block | {"content": references}), joined(content))
+        return Piece("tool", dump(block | {"content": content if result.images else result.text}))
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _image(image: Image) -> Json:
+    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}}
