@@ -4,6 +4,7 @@ import contextlib
 import os
 import selectors
 import subprocess
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -39,6 +40,11 @@ def tree_of(*processes: "subprocess.Popen[bytes]") -> Tree:
 def exit_status(returncode: int) -> int:
     """As a shell reports it: 128 + N after signal N."""
     return returncode if returncode >= 0 else 128 - returncode
+
+
+def python_argv() -> list[str]:
+    """This Python with the standard library alone, which no variable or file of the project can steer."""
+    return [os.path.realpath(sys.executable), "-I", "-S"]
 
 
 class Sandbox(Protocol):

@@ -1,11 +1,12 @@
 """The shell tools of one conversation."""
 
-import time
 from typing import NamedTuple
 
 from snaffle.core.tool import Tool
 from snaffle.tools.shell.bash import Bash
 from snaffle.tools.shell.jobs import Jobs, title
+from snaffle.tools.shell.process import Process
+from snaffle.tools.shell.terminal import Terminal
 from snaffle.tools.workspace import Workspace
 
 
@@ -22,12 +23,15 @@ class Shell:
     def __init__(self, workspace: Workspace) -> None:
         self._jobs = Jobs(workspace)
         self.env = self._jobs.env  # extra variables for every later command; change it in place
-        self.tools: dict[str, Tool] = {"Bash": Bash(self._jobs)}
+        self.tools: dict[str, Tool] = {
+            "Bash": Bash(self._jobs),
+            "Process": Process(self._jobs),
+            "Terminal": Terminal(self._jobs),
+        }
 
     def jobs(self) -> list[RunningJob]:
-        now = time.monotonic()
         running = (job for job in self._jobs.listed.values() if job.running)
-        return [RunningJob(job.id, title(job), now - job.started, job.keep) for job in running]
+        return [RunningJob(job.id, title(job), job.age, job.keep) for job in running]
 
     async def close(self, keep_services: bool) -> None:
         """End all that the tools started, except, on a normal exit, the services started with `keep`."""

@@ -13,9 +13,12 @@ _ESCAPE = re.compile(
 )
 
 
+def strip_escapes(text: str) -> str:
+    return _ESCAPE.sub("", _RESTART.sub("\r", text)) if "\x1b" in text else text
+
+
 def fold(text: str) -> str:
-    if "\x1b" in text:
-        text = _ESCAPE.sub("", _RESTART.sub("\r", text))
+    text = strip_escapes(text)
     if "\r" in text or "\b" in text:
         text = "\n".join(map(_last_state, text.split("\n")))
     if text.count("\n") < _SHORTEST_RUN - 1:

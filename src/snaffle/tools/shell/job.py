@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from snaffle.system.executor import Child, Executor, exit_status
@@ -24,7 +24,7 @@ class Job:
         self.command, self.executor, self.child = command, executor, child
         self.id = 0  # given when the model first hears of it as a job
         self.keep = False
-        self.started = time.monotonic()
+        self._started = time.monotonic()
         self.exit_code: int | None = None
         self.on_data: Callable[[bytes], None] | None = None
         self.on_end: Callable[[], None] | None = None
@@ -41,13 +41,22 @@ class Job:
         return self.exit_code is None
 
     @property
+    def age(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
     def open(self) -> bool:
         """Whether more output can come, as from a child that has outlived the command."""
         return self._source is not None
 
-    @property
-    def watched(self) -> bool:
-        return bool(self._waiters)
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """While a call is looking at the job, its result tells of the end, and no note need do so."""
+        on_end, self.on_end = self.on_end, None
+        try:
+            yield
+        finally:
+            self.on_end = on_end
 
     async def wait(self, seconds: float) -> None:
         """Until the command has ended, the time is up or `wake` is called."""

@@ -8,7 +8,7 @@ from typing import TypeVar
 from snaffle.core.errors import ToolError
 from snaffle.core.messages import Json
 from snaffle.core.text import printable
-from snaffle.core.tool import Output
+from snaffle.core.tool import Action, Output, Tool
 from snaffle.system.executor import Child, Executor, tree_of
 from snaffle.system.exits import end
 from snaffle.tools.shell import script
@@ -29,6 +29,13 @@ def seconds(arguments: Json, name: str, default: float) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
         raise ToolError(f"`{name}` must be a number of seconds, 0 or more.")
     return min(value, _LONGEST_WAIT)
+
+
+def action_of(arguments: Json, known: tuple[str, ...]) -> str:
+    action = arguments.get("action")
+    if action not in known:
+        raise ToolError(f"`action` must be one of: {', '.join(known)}.")
+    return str(action)
 
 
 def title(job: Job) -> str:
@@ -55,6 +62,10 @@ class Jobs:
         self._shell = self._shell or script.find_shell(self.workspace.executor.env.get("PATH"))
         return self._shell
 
+    def executor(self, arguments: Json) -> Executor:
+        outside = arguments.get("outside_sandbox") is True
+        return self.workspace.host_executor if outside else self.workspace.executor
+
     def launch(
         self, arguments: Json, make: Callable[[str, Executor, Path, dict[str, str]], J]
     ) -> tuple[J, str]:
@@ -63,10 +74,10 @@ class Jobs:
         if not os.access(f"{workspace.cwd}/.", os.X_OK) and workspace.cwd != workspace.root:
             note = f"[{workspace.cwd} is gone, so the folder was reset to {workspace.root}]"
             workspace.cwd = workspace.root
-        outside = arguments.get("outside_sandbox") is True
-        executor = workspace.host_executor if outside else workspace.executor
         try:
-            job = make(command, executor, workspace.cwd, {**self.env, "PWD": str(workspace.cwd)})
+            job = make(
+                command, self.executor(arguments), workspace.cwd, {**self.env, "PWD": str(workspace.cwd)}
+            )
         except (OSError, ValueError) as error:
             raise ToolError(f"The command could not start in {workspace.cwd}: {error}") from None
         self._live = [*(other for other in self._live if other.running or other.open), job]
@@ -84,16 +95,36 @@ class Jobs:
         """Give a job its number, and tell the model if it ends while no call is looking."""
 
         def announce() -> None:
-            if not job.watched:
-                last = fold(job.capture.recent(_NOTE_BYTES)) if isinstance(job, Command) else ""
-                ended = f"Job {job.id} ({title(job)}) ended with exit status {job.exit_code}."
-                self.workspace.tell(paragraphs(ended + (" Its last output:" if last else ""), last))
+            last = fold(job.capture.recent(_NOTE_BYTES)) if isinstance(job, Command) else ""
+            ended = f"Job {job.id} ({title(job)}) ended with exit status {job.exit_code}."
+            self.workspace.tell(paragraphs(ended + (" Its last output:" if last else ""), last))
 
         job.id = len(self.listed) + 1
         job.on_end = announce
         self.listed[job.id] = job
 
-    def result(self, job: Command, *, before: str = "", after: str = "") -> Output:
+    def find(self, arguments: Json, kind: type[J]) -> J:
+        """The job that a call names. Its number may be left out while there is only one."""
+        jobs = {number: job for number, job in self.listed.items() if isinstance(job, kind)}
+        number = arguments.get("id")
+        if number is None:
+            running = [job for job in jobs.values() if job.running] or list(jobs.values())
+            if len(running) == 1:
+                return running[0]
+        elif isinstance(number, int) and number in jobs:
+            return jobs[number]
+        problem = "Give the `id` of a job" if number is None else f"This tool has no job {number!r}"
+        raise ToolError(f"{problem}. The jobs:\n{self.listing()}")
+
+    def listing(self) -> str:
+        lines = []
+        for job in self.listed.values():
+            state = f"running for {job.age:.0f} s" if job.running else f"exit status {job.exit_code}"
+            kind = ", kept" if job.keep else "" if isinstance(job, Command) else ", in a Terminal"
+            lines.append(f"{job.id}: {title(job)} ({state}{kind})")
+        return "\n".join(lines) or "(no jobs)"
+
+    def result(self, job: Command, *, before: str = "", after: str = "", failed: bool = False) -> Output:
         """A command's new output and its state, between two notes."""
         artifact = job.capture.path if job.capture.overflowed else ""
         text = job.capture.take(final=not job.open)
@@ -101,7 +132,7 @@ class Jobs:
         shown = text if text.strip() else "(no output)"
         return Output(
             paragraphs(before, shown, after, status),
-            is_error=bool(job.exit_code),
+            is_error=failed or bool(job.exit_code),
             exit_code=job.exit_code,
             running=job.running,
             artifact=artifact,
@@ -133,3 +164,24 @@ class Jobs:
         finally:
             for job in live:
                 job.release()
+
+
+class JobTool(Tool):
+    """A tool whose `start` runs a command, which rules and hooks must see as they see any other."""
+
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs = jobs
+
+    def actions(self, arguments: Json) -> list[Action]:
+        own = Action(self.spec.name, arguments)
+        if arguments.get("action") != "start":
+            return [own]
+        bash: Json = {"command": script.command_of(arguments)}
+        if arguments.get("outside_sandbox") is True:
+            bash["outside_sandbox"] = True
+        return [own, Action("Bash", bash)]
+
+    def revise(self, action: Action) -> Json:
+        if action.tool != self.spec.name:
+            raise ToolError(f"A hook rewrote this command, which {self.spec.name} cannot follow. Use Bash.")
+        return action.input
