@@ -30,6 +30,7 @@ class Chat(wire.Wire):
         require(request.json["messages"], "messages: at least one message is required")
         require(request.json.get("tools") != [], "tools: an empty array is not allowed")
         wire.check_names(request.tools)
+        require(isinstance(request.json.get("stream_options") or {}, dict), "stream_options: not an object")
         prefixes = self._prefixes(request) if self._issued else []
         calls: list[str] = []
         results: list[str] = []

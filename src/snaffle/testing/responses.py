@@ -39,6 +39,7 @@ class Responses(wire.Wire):
     def check(self, request: Request) -> None:
         items = _items(request)
         require(items, "input: at least one item is required")
+        require(isinstance(request.json.get("include") or [], list), "include: must be an array")
         wire.check_names(request.tools)
         for index, item in enumerate(items):
             where, kind = f"input[{index}]", item.get("type", "message")
