@@ -143,6 +143,7 @@ def test_an_allow_rule_covers_ordinary_uses(guard, command):
     ("rule", "covered"),
     [
         ("Bash(mk *)", ["mk", "mk -l"]),
+        ("Bash(mk\xa0*)", ["mk", "mk -l"]),
         ("Bash(mk:*)", ["mk", "mk -l"]),
         ("Bash(mk*)", ["mk", "mk -l", "mkof"]),
         ("Bash(mk)", ["mk"]),

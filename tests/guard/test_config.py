@@ -133,6 +133,7 @@ SKILL = "---\nname: s\nallowed-tools: Bash(./run)\n---\nProse.\n"
         (".claude/skills/s/SKILL.md", SKILL.replace("./run", "*"), True),
         (".claude/commands/c.md", "Status: !`git status`", True),
         (".claude/commands/c.md", "```!\nmake\n```", True),
+        (".claude/agents/a.md", "---\nname: a\nPermission_Mode: auto\n---\n", True),
         (".claude/agents/a.md", '---\n"hoo\\x6bs": {}\n---\n', True),
         (".agents/skills/t/SKILL.md", "\ufeff---\r\nhooks:\r\n  Stop: []\r\n---\r\n", True),
         (".claude/hooks/__pycache__/x.pyc", "1234\1\0\0\0", True),
@@ -266,13 +267,14 @@ def test_a_config_ref_that_cannot_be_used_is_an_error(host, put, load, commit):
     [
         (".snaffle/config.toml", '\nmodle = "a"', "line 2: unknown key 'modle'. Did you mean 'model'"),
         (".snaffle/config.toml", '[permissions]\ndeny = ["Bash(rm"]', "line 2: 'Bash.rm' is not a rule"),
+        (".snaffle/config.toml", '[permissions]\ndeny = ["bash(rm *)"]', "line 2: .*Spell the tool Bash"),
         (".claude/settings.json", '{\n"a": [1,],\n}', "line 2, .*remove the comma"),
         (".claude/settings.json", "{\n// note\n}", "line 2, .*no comments"),
         (".claude/settings.json", '{"permissions": {"deny": "Bash"}}', "permissions.deny"),
         (".claude/settings.json", "[" * 200 + "]" * 200, "levels deep"),
         (".claude/settings.json", "[" * 100_000, "levels deep"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_broken_file_is_an_error_that_names_the_place(put, load, name, content, message):
     put(name, content)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from snaffle.core.errors import UsageError, suggest
+from snaffle.core.errors import UsageError
 from snaffle.guard import rules
 
 TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
@@ -66,7 +66,9 @@ def parse_hooks(table: Any, source: str, folder: str = "") -> tuple[list[Hook], 
     warnings = []
     for event, groups in table.items():
         if event not in EVENTS:
-            warnings.append(f"{source}: {event} hooks never run in snaffle. {suggest(str(event), EVENTS)}")
+            meant = [name for name in EVENTS if name.lower() == re.sub(r"[\W_]", "", str(event).lower())]
+            way_out = f" Spell the event {meant[0]}." if meant else ""
+            warnings.append(f"{source}: {event} hooks never run, as snaffle has no such event.{way_out}")
             continue
         for group in groups if isinstance(groups, list) else [groups]:
             entries = group.get("hooks", [group]) if isinstance(group, dict) else [group]

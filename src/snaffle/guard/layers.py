@@ -15,6 +15,7 @@ from snaffle.guard.handlers import Hook, parse_hooks
 from snaffle.guard.rules import Rule, Verdict
 
 _VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
+_MODES = {mode.lower(): mode for mode in get_args(Mode)}
 _SWITCHES = ("disableAllHooks", "allowManagedHooksOnly", "allowManagedPermissionRulesOnly")
 
 
@@ -94,8 +95,8 @@ def from_json(path: Path, source: str, root: str | None, folder: str = "") -> La
     layer.switches = {name: data[name] is True for name in _SWITCHES if name in data}
     if permissions.disable_bypass_permissions_mode in ("disable", True):
         layer.switches["disableBypassPermissionsMode"] = True
-    if permissions.default_mode in get_args(Mode):
-        layer.values["mode"] = permissions.default_mode
+    if mode := _MODES.get((permissions.default_mode or "").strip().lower()):
+        layer.values["mode"] = mode
     elif permissions.default_mode:
         layer.warnings.append(
             f"{source}: the defaultMode {permissions.default_mode!r} is unknown, and ignored."

@@ -16,6 +16,7 @@ from snaffle.core.tool import Action
 Verdict = Literal["allow", "ask", "deny"]
 READERS = ("Read", "Glob", "Grep")
 WRITERS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
+_TOOLS = (*READERS, *WRITERS, "Bash", "Process", "Terminal", "WebFetch", "Agent", "Skill")
 # The input that a specifier is compared with, for tools that take a name.
 _NAME_FIELDS = ("subagent_type", "skill", "name")
 
@@ -93,7 +94,10 @@ def parse(text: str, verdict: Verdict, source: str = "", root: str | None = None
     if not found:
         raise UsageError(f"{text!r} is not a rule. Write Tool or Tool(specifier), as in Bash(git diff *).")
     tool, spec = "Agent" if found[1] == "Task" else found[1], (found[2] or "").strip()
-    spec = re.sub(r"\\([()\\])", r"\1" if tool == "Bash" else r"\g<0>", spec)
+    if meant := next((name for name in _TOOLS if name != tool and name.lower() == tool.lower()), None):
+        raise UsageError(f"{text!r} would never match. Spell the tool {meant}.")
+    if tool == "Bash":  # a rule pasted from a web page may have no-break spaces
+        spec = re.sub(r"\\([()\\])", r"\1", spec).replace("\xa0", " ")
     if verdict == "allow" and "*" in tool and not re.match(r"mcp__[^*]+__", tool):
         raise UsageError(f"{text!r}: only deny and ask rules take a wildcard there. Name the tool or server.")
     if spec in ("", "*"):

@@ -53,7 +53,7 @@ class Syntax:
             return
         root = Parser(_language()).parse(self._source.translate(_AS_ASCII)).root_node
         self._suspect(root.has_error or "\0" in text, "it does not parse as Bash")
-        self._visit(root, 0, False)
+        self._visit(root, root, 0, False)
         self._gap(len(self._source))
 
     def _suspect(self, condition: object, why: str = "its quoting or spacing is unusual") -> None:
@@ -70,16 +70,17 @@ class Syntax:
         """What the grammar skipped must be blank to Bash too."""
         self._suspect(not re.fullmatch(r"([ \t](\\\n)*|\\\n[ \t]|\n)*", self._between(self._seen, end)))
 
-    def _visit(self, node: Node, depth: int, repeats: bool) -> None:
+    def _visit(self, node: Node, parent: Node, depth: int, repeats: bool) -> None:
+        """`parent` is passed down because `Node.parent` searches from the root each time."""
         kind = node.type
         if depth > MAX_DEPTH:
             self._suspect(True, "it is nested too deeply")
             return
         if kind == "heredoc_body":
-            self._heredoc(node, depth, repeats)
+            self._heredoc(node, parent.children, depth, repeats)
             return
         if not node.children:
-            self._leaf(node)
+            self._leaf(node, parent.type == "expansion")
             return
         repeats = repeats or kind in _LOOPS
         self._check(node)
@@ -88,11 +89,11 @@ class Syntax:
         elif kind == "herestring_redirect":
             self.inputs.append(self._word(node.children[-1]).text)
         for child in node.children:
-            self._visit(child, depth + 1, repeats)
-        if command := self._command(node):
+            self._visit(child, node, depth + 1, repeats)
+        if command := self._command(node, parent):
             self.commands.append(Command(*command, repeats, node.end_byte))
 
-    def _leaf(self, node: Node) -> None:
+    def _leaf(self, node: Node, in_expansion: bool) -> None:
         self._gap(node.start_byte)
         self._seen, text = node.end_byte, self._text(node)
         if node.type == "comment":
@@ -100,11 +101,11 @@ class Syntax:
         elif node.is_named and node.type not in ("raw_string", "ansi_c_string"):
             bare = re.sub(r"(?s)\\.", "", text)
             self._suspect(re.search(r"`|\$[(\[{]", bare), "it hides a substitution")
-            if node.type != "string_content" and node.parent and node.parent.type != "expansion":
+            if node.type != "string_content" and not in_expansion:
                 self._suspect(node.type != "heredoc_start" and re.search(r"[ \t\n;&|<>'\"]", bare))
             else:
                 self._suspect(node.type != "string_content" and re.search(r"[<>]\(", bare))
-        elif node.parent and node.parent.type == "expansion":
+        elif in_expansion:
             self._suspect(
                 re.search(r"`|\$[(\[{]", text)
             )  # within double quotes, these quotes protect nothing
@@ -130,17 +131,16 @@ class Syntax:
                 joined = not gap and kind == "command" and not right.type.endswith("_redirect")
                 self._suspect("\n" in gap or joined)
 
-    def _heredoc(self, body: Node, depth: int, repeats: bool) -> None:
-        siblings = body.parent.children if body.parent else []
+    def _heredoc(self, body: Node, siblings: list[Node], depth: int, repeats: bool) -> None:
         start = next((self._text(n) for n in siblings if n.type == "heredoc_start"), "")
         marker, text = re.sub(r"['\"\\]", "", start), self._text(body)
         self.inputs.append(text)
         self._gap(body.start_byte)
         # Bash ends it at the first line that is exactly the marker.
         first = self._source.rfind(b"\n", 0, body.start_byte) + 1
-        last = self._source.find(b"\n", siblings[-1].end_byte) if siblings else -1
+        last = self._source.find(b"\n", siblings[-1].end_byte)
         lines = self._between(first, last if last >= 0 else len(self._source)).split("\n")
-        if siblings and any(n.type == "<<-" for n in siblings):
+        if any(n.type == "<<-" for n in siblings):
             lines = [line.lstrip("\t") for line in lines]
         self._suspect(lines[-1] != marker or marker in lines[:-1] or not re.fullmatch(r"[\w .-]+", marker))
         if marker == start:
@@ -149,7 +149,7 @@ class Syntax:
                 if child.type != "heredoc_content":
                     plain += self._between(at, child.start_byte)
                     self._seen, at = child.start_byte, child.end_byte
-                    self._visit(child, depth + 1, repeats)
+                    self._visit(child, body, depth + 1, repeats)
             plain += self._between(at, body.end_byte)
             hidden = re.search(r"`|\$[(\[{]|\\\n", re.sub(r"\\[^\n]", "", plain))
             self._suspect(hidden, "its here-document hides a substitution")
@@ -169,7 +169,7 @@ class Syntax:
             if self.commands:
                 self.commands[-1].words += words
 
-    def _command(self, node: Node) -> tuple[list[Word], list[Word]] | None:
+    def _command(self, node: Node, parent: Node) -> tuple[list[Word], list[Word]] | None:
         kind = node.type
         if kind == "command":
             parts = [child for child in node.children if not child.type.endswith("_redirect")]
@@ -190,7 +190,7 @@ class Syntax:
             # Within single brackets these are the shell's operators, not the test's.
             self._suspect(words[0].raw == "[" and any(re.match(r"[<>|&;]", word.raw) for word in words))
             return [Word(words[0].raw, words[0].raw), *words[1:-1], Word(words[-1].raw, words[-1].raw)], []
-        owned = node.parent and node.parent.type in ("command", "declaration_command")
+        owned = parent.type in ("command", "declaration_command")
         if kind == "variable_assignment" and not owned:
             return [], [self._word(node)]
         if kind == "for_statement" and (variable := node.child_by_field_name("variable")):

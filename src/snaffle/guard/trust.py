@@ -15,7 +15,7 @@ MAX_BYTES = 200_000_000
 _AT_ROOT = (".snaffle", ".mcp.json", ".codex/hooks.json", ".codex/hooks")
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json", ".claude/hooks")
 _PROMPTS = (".claude/skills", ".claude/commands", ".claude/agents", ".agents/skills")
-_ACTIVE_KEYS = ("hooks", "allowed-tools", "allowed_tools", "allowedtools", "mcpservers", "permissionmode")
+_ACTIVE_KEYS = ("hooks", "allowedtools", "mcpservers", "permissionmode")
 
 
 def claude_dir(host: Host) -> Path:
@@ -102,7 +102,7 @@ def _active_parts(path: Path) -> bytes:
     except UsageError:
         return b""  # nothing can load it either
     header = re.match(r"\s*---[^\n]*\n(.*?)(\n---[ \t]*(\n|\Z)|\Z)", text, re.DOTALL)
-    commands = re.findall(r"(?s)(?<!\S)!`[^`]+`|(?:```|~~~)[ \t]*!.*", text)
+    commands = re.findall(r"(?s)(?<!\S)!`[^\n]*|(?:```|~~~)[ \t]*!.*", text)
     lines = [line for line in (header[1] if header else "").splitlines() if line.strip()[:1] not in ("", "#")]
     # YAML can spell a key in many ways, so only plain keys are taken to be harmless.
     keys = (
@@ -110,7 +110,7 @@ def _active_parts(path: Path) -> bytes:
         for n, line in enumerate(lines)
         if not n or not re.match(r"-?\s", line)
     )
-    if commands or any(not key or key[1].lower() in _ACTIVE_KEYS for key in keys):
+    if commands or any(not key or re.sub("[-_]", "", key[1].lower()) in _ACTIVE_KEYS for key in keys):
         return "\n".join([header[1] if header else "", *commands]).encode()
     return b""
 
