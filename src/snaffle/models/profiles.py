@@ -18,6 +18,13 @@ _MOST_FILES = 200
 _MOST_VARIANTS = 100
 
 
+class _File(Profile, frozen=True):
+    """Lets a misspelling of these two keys be recognised."""
+
+    extends: str = ""
+    variants: tuple[Profile, ...] = ()
+
+
 class _Family:
     """One file: a profile, and variants of it that each change a few keys."""
 
@@ -73,7 +80,11 @@ class Profiles:
         if len(variants) > _MOST_VARIANTS:
             raise file.error("variants", f"there are more than {_MOST_VARIANTS} variants. Remove some.")
         for table in (data, *variants):
-            file.convert(Profile, table)
+            checked = file.convert(_File if table is data else Profile, table)
+            if not all(any(map(str.isalnum, words)) for words in checked.match):
+                raise file.error("match", "each entry of `match` needs a letter or digit.")
+            if not (checked.name.strip() and checked.name.isprintable()) and "name" in table:
+                raise file.error("name", "`name` must be one line of text.")
         if not all(variant.get("name") and variant.get("match") for variant in variants):
             raise file.error("variants", "each variant needs a `name` and a `match`.")
         if parent is not None:

@@ -22,6 +22,7 @@ Stop = Literal["end", "length", "refusal", "malformed", "paused"]
 
 # A conversation, its summaries and its subagents may share one adapter.
 _HISTORIES_KEPT = 8
+_SMALLEST_BUDGET = 1024
 
 
 class Piece(Struct, frozen=True):
@@ -127,6 +128,11 @@ class Adapter(ABC):
 
     def limit(self, request: Request) -> int:
         return min(request.max_output or self.profile.max_output, self.profile.max_output)
+
+    def budget(self, request: Request) -> int:
+        """Tokens to think in, leaving room for an answer. Zero where too few are left."""
+        budget = min(self.level, self.limit(request) * 7 // 8) if isinstance(self.level, int) else 0
+        return budget if budget >= _SMALLEST_BUDGET else 0
 
     def owns(self, reply: Reply) -> bool:
         """Whether this model may be sent the reply's reasoning state and the provider's own ids."""

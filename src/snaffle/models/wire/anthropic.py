@@ -23,7 +23,6 @@ from snaffle.models.wire.failures import Failure, from_event
 _VERSION, _GATEWAY_VERSION = "2026-10-21", "2023-06-01"
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _UNBOUND = "bound to a different conversation"
-_SMALLEST_BUDGET = 1024
 _STOPS: dict[str, Stop] = {"max_tokens": "length", "refusal": "refusal", "pause_turn": "paused"}
 _FIELDS = {
     "text_delta": "text",
@@ -161,8 +160,8 @@ class AnthropicAdapter(Adapter):
             return None
         if not isinstance(self.level, int):
             return {"type": "adaptive", "display": "summarized"}
-        budget = min(self.level, self.limit(request) * 7 // 8)
-        return {"type": "enabled", "budget_tokens": budget} if budget >= _SMALLEST_BUDGET else None
+        budget = self.budget(request)
+        return {"type": "enabled", "budget_tokens": budget} if budget else None
 
     def _all_tools(self, request: Request) -> bytes:
         declared = self.tools(request.tools)

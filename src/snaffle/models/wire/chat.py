@@ -32,6 +32,10 @@ class _PartialCall:
         self.arguments: list[str] = []
         self.extra: Json | None = None  # Gemini's signature, on its compatible endpoint
 
+    def whole_arguments(self) -> str:
+        text = "".join(self.arguments).strip()
+        return text if text.endswith("}") and as_object(text) is not None else ""
+
 
 class ChatDecoder(Decoder):
     def __init__(self, emit: Emit, limit: int) -> None:
@@ -110,28 +114,32 @@ class ChatDecoder(Decoder):
         arguments = function.get("arguments")
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else dump(arguments).decode()
-        call = None if whole else self._continued(index, given, name, arguments)
+        call = None if whole else self._continued(index, given, name)
+        if call and arguments.lstrip().startswith("{") and (before := call.whole_arguments()):
+            # A second object is the same call said again, unless it is another with nothing to tell it by.
+            if before == arguments.strip() or (before == "{}" and (given or not name)):
+                call.arguments.clear()
+            else:
+                name, call = call.name, None
         if call is None:
             call = _PartialCall(given)
             self._calls.append(call)
-        self._open[index] = self._open[None] = call
+            if index is None:
+                self._open.clear()
         call.id, call.name = call.id or given, call.name or name or ""
         call.extra = fragment.get("extra_content") or call.extra
         call.arguments.append(arguments)
+        self._open[index] = self._open[None] = call
 
-    def _continued(self, index: object, given: object, name: object, arguments: str) -> _PartialCall | None:
+    def _continued(self, index: object, given: object, name: object) -> _PartialCall | None:
         """The call that a fragment belongs to. Servers repeat, omit and reuse both indexes and ids."""
         call = self._open.get(index)
         if call is None:
-            return None
+            return None if given or name or len(self._open) > 1 else self._open.get(None)
         if given and call.id and given != call.id:
             # A new id with no name is a server that makes up an id for each fragment.
             return next((known for known in self._calls if known.id == given), None if name else call)
-        if name and call.name:
-            begins_anew = arguments.lstrip().startswith("{") or not (arguments or given)
-            if name != call.name or (begins_anew and as_object("".join(call.arguments)) is not None):
-                return None
-        return call
+        return None if name and call.name and name != call.name else call
 
     def reply(self) -> Reply:
         if self._reason == "model_context_window_exceeded":
@@ -207,11 +215,11 @@ class ChatAdapter(Adapter):
             "prompt_cache_key": (request.cache_key or None) if dialect.cache_key and own else None,
             # llama.cpp makes a grammar of its own from tools, and refuses a second one.
             "grammar": request.grammar if request.grammar and dialect.grammar and not request.tools else None,
-            **self._thinking(),
+            **self._thinking(request),
         }
         return self.envelope(fields, tools=self.tools(request.tools), messages=self._messages(request))
 
-    def _thinking(self) -> Json:
+    def _thinking(self, request: Request) -> Json:
         style, level, on = self.choice.service.dialect.thinking, self.level, self.thinks
         if level is None and not (on and style in ("object", "switch-and-keep")):
             return {}
@@ -221,8 +229,9 @@ class ChatAdapter(Adapter):
         if style == "template":
             return {"chat_template_kwargs": {"enable_thinking": on}}
         if style == "object":
-            amount = {"max_tokens": level} if isinstance(level, int) else {"effort": word}
-            return {"reasoning": amount if on and level else {"enabled": on}}
+            if isinstance(level, int):
+                return {"reasoning": {"max_tokens": budget}} if (budget := self.budget(request)) else {}
+            return {"reasoning": {"effort": word} if on and word else {"enabled": on}}
         switch: Json = {"type": "enabled" if on else "disabled"}
         if on and style == "switch-and-keep":
             switch["clear_thinking"] = False
