@@ -70,7 +70,9 @@ class Talk:
         return HttpModel(choose(settings, self.host), settings, self.host, first_wait=0.005)
 
     async def step(self, client, **request):
-        reply = await client.complete(Request(self.system, self.messages, (BASH,), **request), self.events.append)
+        reply = await client.complete(
+            Request(self.system, self.messages, (BASH,), **request), self.events.append
+        )
         self.messages += [reply, *(ToolResult(call.id, self.output) for call in reply.calls)]
         return reply
 

@@ -24,7 +24,11 @@ REPLIES = {
     ],
     "anthropic/deferred-tool-reference.yaml": [
         ("I'll search…exchange rates.", ['search_tools {"queries":["currency exchange'], (759, 83, 0, 0)),
-        ("Great!…for you.", ['get_exchange_rate {"from_currency":"USD","to_currency":"EUR"}'], (950, 101, 0, 0)),
+        (
+            "Great!…for you.",
+            ['get_exchange_rate {"from_currency":"USD","to_currency":"EUR"}'],
+            (950, 101, 0, 0),
+        ),
         ("The current…0.92 Euros.", [], (1073, 38, 0, 0)),
     ],
     "anthropic/redacted-thinking-two-turns.yaml": [
@@ -77,7 +81,9 @@ REPLIES = {
         ("Mexico City (Ciudad de México).", [], (379, 77, 0, 0)),
         ("", ['final_result {"city":"Mexico City","country":"Mexico"}'], (107, 146, 0, 0)),
     ],
-    "responses/additional-tools.yaml": [("", ['lookup_refund_policy {"order_id":"order-123"}'], (160, 23, 0, 0))],
+    "responses/additional-tools.yaml": [
+        ("", ['lookup_refund_policy {"order_id":"order-123"}'], (160, 23, 0, 0))
+    ],
     "responses/cache-usage.yaml": [("OK", [], (4020, 5, 0, 4012)), ("OK", [], (4020, 5, 4012, 0))],
     "responses/encrypted-reasoning-three-steps.yaml": [
         ("", ['lookup_population {"country":"Pundora"}'], (94, 85, 0, 0)),
@@ -99,7 +105,15 @@ OVERFLOWS = [
     "responses/error-400-context-overflow.yml",
 ]
 OTHER_ERRORS = ["chat/openrouter-stream-error.yaml", "gemini/error-429-retry-info.yml"]
-STATE = {"signature", "thinking", "data", "encrypted_content", "phase", "reasoning_content", "reasoning_details"}
+STATE = {
+    "signature",
+    "thinking",
+    "data",
+    "encrypted_content",
+    "phase",
+    "reasoning_content",
+    "reasoning_details",
+}
 
 
 @pytest.fixture
@@ -182,7 +196,9 @@ def test_a_recording_that_is_cut_short_gives_no_reply(name, recorded, host):
             assert failure.kind == "passing"
 
 
-@pytest.mark.parametrize("name", [name for name in REPLIES if len(REPLIES[name]) > 1 and "cache-" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in REPLIES if len(REPLIES[name]) > 1 and "cache-" not in name]
+)
 def test_our_replay_carries_the_reasoning_state_of_the_recorded_follow_up(name, recorded, host):
     messages = [UserMessage("go")]
     for exchange, following in pairwise(recorded(name)):
@@ -239,7 +255,10 @@ def test_the_recorded_error_inside_a_stream_is_reported(recorded, host):
     for chunks in splits(exchange.body):
         with pytest.raises(Failure, match="Token limit reached"):
             decode(adapter(host, model_of(exchange)), chunks)
-    with ScriptedModel([Raw(exchange.body)]) as server, pytest.raises(ModelError, match="Token limit reached"):
+    with (
+        ScriptedModel([Raw(exchange.body)]) as server,
+        pytest.raises(ModelError, match="Token limit reached"),
+    ):
         Talk(host, server, "openrouter").ask()
 
 

@@ -25,7 +25,9 @@ FIXTURE = Path(__file__).parents[1] / "fixtures/formats/profile-v1.toml"
 
 def write_profile(host, name, text):
     (host.config_dir / "profiles").mkdir(parents=True, exist_ok=True)
-    (host.config_dir / "profiles" / f"{name}.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    (host.config_dir / "profiles" / f"{name}.toml").write_bytes(
+        text if isinstance(text, bytes) else text.encode()
+    )
 
 
 @pytest.mark.parametrize(
@@ -43,7 +45,9 @@ def write_profile(host, name, text):
 def test_with_no_model_named_a_key_decides(variable, name, protocol, profile, host):
     choice = choose(Settings(), with_env(host, **{variable: " sk-very-secret\n"}))
     assert (choice.name, choice.protocol, choice.profile.name) == (name, protocol, profile)
-    assert variable in choice.why and choice.key == "sk-very-secret" and "secret" not in f"{choice} {choice!r}"
+    assert (
+        variable in choice.why and choice.key == "sk-very-secret" and "secret" not in f"{choice} {choice!r}"
+    )
 
 
 def test_with_no_key_one_message_offers_the_choices(host):
@@ -113,7 +117,8 @@ def test_a_second_model_takes_only_the_settings_that_fit_it(host):
 
 def test_choosing_loads_no_http_client_and_no_prices(host):
     code = (
-        "import sys, pathlib; from snaffle.core.host import Host; from snaffle.core.settings import Settings\n"
+        "import sys, pathlib\n"
+        "from snaffle.core.host import Host; from snaffle.core.settings import Settings\n"
         "from snaffle.models.choice import choose\n"
         "choice = choose(Settings(model='vllm'), Host(pathlib.Path(), {'HOME': sys.argv[1]}))\n"
         "assert not {'httpx2', 'importlib.metadata'} & sys.modules.keys()\n"
@@ -127,7 +132,9 @@ def test_a_package_can_add_a_provider_with_its_own_model(host, tmp_path, monkeyp
     info = tmp_path / "parrot-1.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Name: parrot\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[snaffle.providers]\nparrot = parrot_p:P\nbroken = parrot_p:NONE\n")
+    (info / "entry_points.txt").write_text(
+        "[snaffle.providers]\nparrot = parrot_p:P\nbroken = parrot_p:NONE\n"
+    )
     (tmp_path / "parrot_p.py").write_text(
         "from snaffle.core.messages import Reply\nfrom snaffle.models.providers import Provider\n"
         "class Parrot:\n async def complete(self, request, emit): return Reply(request.system)\n"
@@ -189,7 +196,11 @@ def test_the_small_profile():
 
 @pytest.mark.parametrize(
     "saved",
-    [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"), lambda text: text.encode("utf-16")],
+    [
+        str.encode,
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+    ],
 )
 def test_a_users_profile_of_version_1_extends_another_and_wins(saved, host):
     write_profile(host, "house", saved(FIXTURE.read_text()))

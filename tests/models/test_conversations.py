@@ -109,7 +109,9 @@ def test_F29_empty_replies_and_results_never_spoil_a_later_request(provider, emp
 @every_protocol
 def test_F27_a_call_that_hits_the_output_limit_is_not_patched_up(provider, host):
     half = '{"path":"a","content":"hal'
-    with ScriptedModel([Answer(calls=[Call("Bash", half)], reasoning="hm", stop="length"), "Done."]) as server:
+    with ScriptedModel(
+        [Answer(calls=[Call("Bash", half)], reasoning="hm", stop="length"), "Done."]
+    ) as server:
         talk = Talk(host, server, provider)
         reply = talk.ask()
         talk.ask()
@@ -165,7 +167,11 @@ def test_thinking_bound_to_another_prefix_is_dropped_by_the_server_from_then_on(
         talk.system = "Be briefer."
         talk.ask(steps=2)
     assert len(server.rejections) == len(talk.retries) == 1
-    assert [r.headers.get("anthropic-beta", "")[:16] for r in server.requests] == ["", "", *["thinking-binding"] * 2]
+    assert [r.headers.get("anthropic-beta", "")[:16] for r in server.requests] == [
+        "",
+        "",
+        *["thinking-binding"] * 2,
+    ]
 
 
 def test_unbound_thinking_is_stripped_where_the_server_cannot_drop_it(host):
@@ -177,7 +183,9 @@ def test_unbound_thinking_is_stripped_where_the_server_cannot_drop_it(host):
         assert talk.ask(steps=2).text == "Done."
     last = server.requests[-1]
     assert len({request.body for request in server.requests}) == len(server.requests) == 5
-    assert b"thought 0" not in last.body and b"thought 1" in last.body and "anthropic-beta" not in last.headers
+    assert (
+        b"thought 0" not in last.body and b"thought 1" in last.body and "anthropic-beta" not in last.headers
+    )
 
 
 def test_anthropic_marks_the_system_prompt_the_previous_end_and_the_newest_block(host):

@@ -68,12 +68,16 @@ def test_F27_cancel_works_during_a_stall_and_the_client_stays_usable(host):
 
 def test_F27_done_inside_a_call_is_a_cut(host):
     call = {"index": 0, "id": "a", "function": {"name": "Bash", "arguments": '{"command":"hal'}}
-    with ScriptedModel([Raw(stream({"choices": [{"delta": {"tool_calls": [call]}}]}, b"[DONE]")), "Done."]) as s:
+    with ScriptedModel(
+        [Raw(stream({"choices": [{"delta": {"tool_calls": [call]}}]}, b"[DONE]")), "Done."]
+    ) as s:
         assert Talk(host, s, "openai-chat").ask().text == "Done."
 
 
 @every_protocol
-@pytest.mark.parametrize("error", [Failure(429, "Slow down", {"Retry-After": "0"}), Failure(500, "Slow down")])
+@pytest.mark.parametrize(
+    "error", [Failure(429, "Slow down", {"Retry-After": "0"}), Failure(500, "Slow down")]
+)
 def test_F30_endless_errors_end_after_a_few_visible_tries_with_growing_waits(provider, error, host):
     with ScriptedModel(lambda request: error) as server:
         talk = Talk(host, server, provider)
@@ -148,7 +152,9 @@ def test_a_date_to_come_is_a_wait():
         st.none() | st.integers() | st.text(max_size=9),
         lambda inner: (
             st.lists(inner, max_size=2)
-            | st.dictionaries(st.sampled_from(["error", "message", "details", "violations", "metadata"]), inner)
+            | st.dictionaries(
+                st.sampled_from(["error", "message", "details", "violations", "metadata"]), inner
+            )
         ),
     ),
 )
@@ -180,7 +186,10 @@ def test_a_key_or_a_control_code_that_a_server_sends_back_is_never_shown(host):
     [
         (Failure(404, "The model `x` does not exist"), "does not exist. Check the model's name"),
         (Raw(b"<!doctype html><p>Welcome"), "a web page"),
-        (Raw(b"", 308, {"location": "https://elsewhere.invalid/v1?s=1"}), "moved to https://elsewhere.invalid/v1. "),
+        (
+            Raw(b"", 308, {"location": "https://elsewhere.invalid/v1?s=1"}),
+            "moved to https://elsewhere.invalid/v1. ",
+        ),
     ],
 )
 def test_a_wrong_model_or_address_is_a_usage_error(step, said, host):

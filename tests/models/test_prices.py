@@ -31,7 +31,9 @@ def chosen(host, model, **settings):
     ],
 )
 def test_our_sum_equals_that_of_genai_prices(provider, listed_as, model, prompt, host):
-    usage = genai_prices.Usage(input_tokens=prompt, output_tokens=700, cache_read_tokens=4000, cache_write_tokens=90)
+    usage = genai_prices.Usage(
+        input_tokens=prompt, output_tokens=700, cache_read_tokens=4000, cache_write_tokens=90
+    )
     theirs = genai_prices.calc_price(usage, model, provider_id=listed_as).total_price
     ours = tariff(chosen(host, f"{provider}/{model}"), host).cost(Usage(prompt, 700, 4000, 90))
     assert ours == pytest.approx(float(theirs)) and ours > 0
@@ -60,7 +62,11 @@ def test_stored_rates_of_version_1_are_used_until_they_are_old_or_damaged(host):
     stored = json.loads((Path(__file__).parents[1] / "fixtures/formats/prices-v1.json").read_text())
     path.write_text(json.dumps(stored | {"data": fresh["data"], "time": fresh["time"]}))
     assert tariff(choice, host).cost(Usage(1_000_000, 0)) == 6
-    for text in (json.dumps(stored | {"data": fresh["data"]}), json.dumps(stored | {"time": fresh["time"]}), "{"):
+    for text in (
+        json.dumps(stored | {"data": fresh["data"]}),
+        json.dumps(stored | {"time": fresh["time"]}),
+        "{",
+    ):
         path.write_text(text)
         assert tariff(choice, host) == real
 
@@ -74,10 +80,17 @@ def test_a_profiles_own_prices_give_each_reply_a_cost(host):
 
 def test_the_list_shows_defaults_limits_and_prices_but_no_key(host):
     env = {"SNAFFLE_HOME": str(host.home), "GEMINI_API_KEY": "very-secret-key", "GOOGLE_API_KEY": None}
-    table, data = (CliRunner().invoke(command, flags, env=env, catch_exceptions=False).output for flags in ([], ["--json"]))
+    table, data = (
+        CliRunner().invoke(command, flags, env=env, catch_exceptions=False).output
+        for flags in ([], ["--json"])
+    )
     providers = {provider["name"]: provider for provider in json.loads(data)["providers"]}
     assert all(provider["default_model"] for provider in providers.values())
-    assert [name for name, provider in providers.items() if not provider["prices"]] == ["ollama", "vllm", "llamacpp"]
+    assert [name for name, provider in providers.items() if not provider["prices"]] == [
+        "ollama",
+        "vllm",
+        "llamacpp",
+    ]
     assert providers["local"]["prices"]["output"] == 0 and providers["gemini"]["key_set"] == "GEMINI_API_KEY"
     rows = [line.split() for line in table.splitlines()]
     assert ["ollama", "qwen3-coder", "qwen-coder", "not", "needed", "unknown"] in rows

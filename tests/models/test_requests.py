@@ -16,7 +16,12 @@ ON, OFF = {"type": "enabled"}, {"type": "disabled"}
 
 
 def step(**first):
-    return [UserMessage("go"), CALLS, ToolResult("c1", "one", **first), ToolResult("c2", "two", is_error=True)]
+    return [
+        UserMessage("go"),
+        CALLS,
+        ToolResult("c1", "one", **first),
+        ToolResult("c2", "two", is_error=True),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -34,8 +39,16 @@ def step(**first):
         ("openai/gpt-4.1", "high", {}),
         ("openai-chat/other", None, {}),
         ("openai-chat/other", "low", {"reasoning_effort": "low"}),
-        ("gemini/gemini-3-pro", "medium", {"thinkingConfig": {"includeThoughts": True, "thinkingLevel": "high"}}),
-        ("gemini/gemini-2.5-pro", "low", {"thinkingConfig": {"includeThoughts": True, "thinkingBudget": 2048}}),
+        (
+            "gemini/gemini-3-pro",
+            "medium",
+            {"thinkingConfig": {"includeThoughts": True, "thinkingLevel": "high"}},
+        ),
+        (
+            "gemini/gemini-2.5-pro",
+            "low",
+            {"thinkingConfig": {"includeThoughts": True, "thinkingBudget": 2048}},
+        ),
         ("deepseek", "low", {"thinking": ON, "reasoning_effort": "high"}),
         ("deepseek", "none", {"thinking": OFF}),
         ("kimi", "max", {"thinking": ON}),
@@ -61,10 +74,22 @@ def test_a_thinking_budget_stays_below_a_small_output_limit(host):
 @pytest.mark.parametrize(
     ("variable", "url", "headers"),
     [
-        ("ANTHROPIC_API_KEY", "anthropic.com/v1/messages", {"x-api-key": "k", "anthropic-version": "2026-10-21"}),
-        ("ANTHROPIC_AUTH_TOKEN", "/v1/messages", {"authorization": "Bearer k", "anthropic-version": "2026-10-21"}),
+        (
+            "ANTHROPIC_API_KEY",
+            "anthropic.com/v1/messages",
+            {"x-api-key": "k", "anthropic-version": "2026-10-21"},
+        ),
+        (
+            "ANTHROPIC_AUTH_TOKEN",
+            "/v1/messages",
+            {"authorization": "Bearer k", "anthropic-version": "2026-10-21"},
+        ),
         ("OPENAI_API_KEY", "openai.com/v1/responses", {"authorization": "Bearer k"}),
-        ("GOOGLE_API_KEY", "/v1beta/models/gemini-3.8-flash:streamGenerateContent?alt=sse", {"x-goog-api-key": "k"}),
+        (
+            "GOOGLE_API_KEY",
+            "/v1beta/models/gemini-3.8-flash:streamGenerateContent?alt=sse",
+            {"x-goog-api-key": "k"},
+        ),
     ],
 )
 def test_addresses_and_keys(variable, url, headers, host):
@@ -97,7 +122,9 @@ def test_tool_forms_exist_only_in_responses(host):
     function, custom, patch = sent(adapter(host, "openai"), tools=tools)["tools"]
     assert function["strict"] is False and patch == {"type": "apply_patch"}
     assert custom["format"] == {"type": "grammar", "syntax": "lark", "definition": "start: /.+/"}
-    assert [tool["type"] for tool in sent(adapter(host, "deepseek"), tools=tools)["tools"]] == ["function"] * 3
+    assert [tool["type"] for tool in sent(adapter(host, "deepseek"), tools=tools)["tools"]] == [
+        "function"
+    ] * 3
 
 
 def test_a_revealed_tool_is_appended_after_all_results_at_openai_alone(host):
@@ -120,12 +147,16 @@ def test_where_the_image_of_a_result_goes(host):
     assert body("openai")["input"][3]["output"][1]["type"] == "input_image"
     assert "inlineData" in body("gemini")["contents"][2]["parts"][0]["functionResponse"]["parts"][0]
     assert "inlineData" in body("gemini/gemini-2.5-pro")["contents"][3]["parts"][1]
-    assert body("deepseek")["messages"][3]["content"] == "one\n[1 image(s) left out: this model reads only text]"
+    assert (
+        body("deepseek")["messages"][3]["content"] == "one\n[1 image(s) left out: this model reads only text]"
+    )
 
 
 def test_kimi_gets_numbered_ids_empty_reasoning_and_typed_schemas(host):
     loose = ToolSpec("t", "T.", {"type": "object", "properties": {"n": {"enum": [1]}, "s": {}}})
-    body = sent(adapter(host, "kimi"), [*step(), Reply(calls=CALLS.calls[:1]), ToolResult("c1", "x")], (loose,))
+    body = sent(
+        adapter(host, "kimi"), [*step(), Reply(calls=CALLS.calls[:1]), ToolResult("c1", "x")], (loose,)
+    )
     ids = [message["tool_call_id"] for message in body["messages"] if message["role"] == "tool"]
     assert ids == ["functions.Bash:0", "functions.Bash:1", "functions.Bash:2"]
     assert body["messages"][2]["reasoning_content"] == "" and "content" not in body["messages"][2]

@@ -40,7 +40,9 @@ ODD_CALLS = {
     "one id and one index": [fragment(A, "Bash", index=0, id="0"), fragment(B, "Bash", index=0, id="0")],
     "index only at first": two_calls({"index": 0, "id": "x"}, {"index": 1, "id": "y"}, {}),
     "index only later": two_calls({"id": "x"}, {"id": "y"}, {"index": 0}),
-    "blanks later": two_calls({"index": 0, "id": "x"}, {"index": 0, "id": "y"}, {"index": 0, "id": "", "name": ""}),
+    "blanks later": two_calls(
+        {"index": 0, "id": "x"}, {"index": 0, "id": "y"}, {"index": 0, "id": "", "name": ""}
+    ),
     "interleaved": [
         fragment(A[:5], "Bash", index=0, id="x"),
         fragment(B[:5], "Bash", index=1, id="y"),
@@ -54,10 +56,14 @@ ODD_CALLS = {
         fragment(B[5:], id="y"),
     ],
     "all repeated": [
-        fragment(piece, "Bash", index=n, id=f"id{n}") for n, t in enumerate((A, B)) for piece in (t[:5], t[5:], "")
+        fragment(piece, "Bash", index=n, id=f"id{n}")
+        for n, t in enumerate((A, B))
+        for piece in (t[:5], t[5:], "")
     ],
     "name repeated": [
-        fragment(piece, "Bash", index=n) for n, text in enumerate((A, B)) for piece in (text[:5], text[5:], "")
+        fragment(piece, "Bash", index=n)
+        for n, text in enumerate((A, B))
+        for piece in (text[:5], text[5:], "")
     ],
     "a new id each time": [
         fragment(A[:5], "Bash", index=0, id="p"),
@@ -76,13 +82,17 @@ def test_F28_each_call_comes_once_with_its_own_arguments(form, host):
     wire = adapter(host, "openai-chat/any")
     reply = decode(wire, [stream(*(chunk(tool_calls=[f]) for f in ODD_CALLS[form]), chunk("stop"))])
     assert [(call.name, call.arguments) for call in reply.calls] == [("Bash", A), ("Bash", B)]
-    messages = sent(wire, [UserMessage("go"), reply, *(ToolResult(c.id, "ok") for c in reply.calls)])["messages"]
+    messages = sent(wire, [UserMessage("go"), reply, *(ToolResult(c.id, "ok") for c in reply.calls)])[
+        "messages"
+    ]
     ids = [call["id"] for call in messages[2]["tool_calls"]]
     assert len(set(ids)) == 2 and all(ids) and [m["tool_call_id"] for m in messages[3:]] == ids
 
 
 @given(
-    st.lists(st.text(max_size=12).map(lambda text: json.dumps([text], ensure_ascii=False).encode()), max_size=5),
+    st.lists(
+        st.text(max_size=12).map(lambda text: json.dumps([text], ensure_ascii=False).encode()), max_size=5
+    ),
     st.sampled_from([b"\n", b"\r\n", b"\r"]),
     st.sampled_from([b"data:", b"data: ", b": ping\nevent: x\nid: 1\ndata:  "]),
     st.integers(1, 2),
@@ -122,7 +132,9 @@ def test_reasoning_and_a_signature_return_under_the_names_they_came_with(host):
 
 
 def test_a_broken_call_that_used_the_whole_limit_is_a_length_stop(host):
-    last = chunk("tool_calls", tool_calls=[fragment(A[:5], "Bash")]) | {"usage": {"completion_tokens": 64_000}}
+    last = chunk("tool_calls", tool_calls=[fragment(A[:5], "Bash")]) | {
+        "usage": {"completion_tokens": 64_000}
+    }
     assert decode(adapter(host, "vllm"), [stream(last)]).stop == "length"
 
 

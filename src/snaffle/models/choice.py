@@ -90,10 +90,10 @@ def choose(settings: Settings, host: Host, name: str | None = None) -> Choice:
     return _complete(provider, asked, why, settings, host, profiles, same, same and asked == main_asked)
 
 
-def with_model(choice: Choice, model: str, settings: Settings, host: Host) -> Choice:
-    """The same choice, for when the embedded runtime has had to load another model."""
+def as_loaded(choice: Choice, model: str, window: int, settings: Settings, host: Host) -> Choice:
+    """The same choice, with the model and the window that the embedded runtime could really load."""
     profile = profile_for(model, choice.service, settings, Profiles(host), choice.main)
-    return replace(choice, model=model, profile=profile)
+    return replace(choice, model=model, profile=_within(profile, min(window, profile.context_window)))
 
 
 def _selected(settings: Settings, host: Host, profiles: Profiles) -> tuple[str, str, str]:
@@ -181,7 +181,11 @@ def profile_for(
     window = min(profile.context_window, _EMBEDDED_WINDOW) if service.embedded else profile.context_window
     if main and settings.context_window:
         window = settings.context_window
-    # A window must leave room for a prompt.
+    return _within(profile, window)
+
+
+def _within(profile: Profile, window: int) -> Profile:
+    """The output limit shrinks with the window, to leave room for a prompt."""
     return replace(profile, context_window=window, max_output=min(profile.max_output, max(window // 4, 1)))
 
 

@@ -17,7 +17,7 @@ from snaffle.core.model import Model, Request
 from snaffle.core.settings import Settings
 from snaffle.core.text import printable
 from snaffle.models import prices
-from snaffle.models.choice import Choice, with_model
+from snaffle.models.choice import Choice, as_loaded
 from snaffle.models.wire.adapter import Adapter, Decoder
 from snaffle.models.wire.failures import Failure
 from snaffle.models.wire.transport import Transport
@@ -40,21 +40,21 @@ async def connect(choice: Choice, settings: Settings, host: Host, emit: Emit) ->
         return own
     if not choice.service.embedded:
         return HttpModel(choice, settings, host)
-    from snaffle.models.local.server import serve  # type: ignore[import-not-found, unused-ignore]
+    from snaffle.models.local.server import serve
 
     server = await serve(choice.asked, host, emit, choice.profile.context_window)
     try:
-        loaded = choice if server.model == choice.model else with_model(choice, server.model, settings, host)
-        loaded = replace(loaded, base_url=server.base_url.rstrip("/"), key=server.api_key, key_variable="")
-        return HttpModel(loaded, settings, host, uds=server.uds and str(server.uds), stop=server.close)
+        loaded = as_loaded(choice, server.model, server.context_window, settings, host)
+        loaded = replace(loaded, base_url=server.base_url, key=server.api_key, key_variable="")
+        return HttpModel(loaded, settings, host, uds=server.uds, stop=server.close)
     except BaseException:
         await server.close()
         raise
 
 
 def connected_choice(model: Model, choice: Choice) -> Choice:
-    """What really answers. It differs from `choice` where the embedded runtime fell back to another model."""
-    if isinstance(model, HttpModel) and model.choice.model != choice.model:
+    """What answers. The embedded runtime may have fallen back to another model, or a smaller window."""
+    if isinstance(model, HttpModel):
         return replace(choice, model=model.choice.model, profile=model.choice.profile)
     return choice
 

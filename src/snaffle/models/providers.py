@@ -51,9 +51,9 @@ class Provider(Section, frozen=True):
         """The model meant by what follows the provider's name, which may be nothing."""
         if not self.embedded:
             return asked or self.default_model
-        from snaffle.models.local.catalog import resolve  # type: ignore[import-not-found, unused-ignore]
+        from snaffle.models.local.catalog import resolve
 
-        return str(resolve(asked, host))
+        return resolve(asked, host)
 
 
 @cache

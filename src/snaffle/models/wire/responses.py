@@ -144,7 +144,12 @@ def _call(item: Json) -> tuple[object, object, str]:
 class ResponsesAdapter(Adapter):
     decoder = ResponsesDecoder
     optional = ("max_output_tokens", "prompt_cache_key", "temperature")
-    reasoning_errors = ("encrypted content for item", "invalid_encrypted", "its required", "items are not persisted")
+    reasoning_errors = (
+        "encrypted content for item",
+        "invalid_encrypted",
+        "its required",
+        "items are not persisted",
+    )
 
     def url(self) -> str:
         return f"{self.choice.base_url}/responses"
