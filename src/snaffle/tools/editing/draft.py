@@ -62,6 +62,9 @@ class Draft:
         source, target = self._existing_entry(path), _entry(to)
         if source == target:
             return
+        if source.is_symlink():
+            # Later sections could write through it, to a place that no rule has judged.
+            raise ToolError(f"{shown(self.workspace, path)} is a symbolic link. Move it from the shell.")
         if self._after[target] is not None if target in self._after else os.path.lexists(target):
             raise ToolError(f"{shown(self.workspace, to)} exists. Delete it first, or move to another name.")
         self._steps.append(disk.Move(source, target))
@@ -141,7 +144,11 @@ class Draft:
                 data = file.read(disk.MAX_EDITED)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        if (seen := self.workspace.seen.get(str(target))) and seen == disk.fingerprint(target):
+        seen = self.workspace.seen.get(str(target))
+        # A near miss quotes the file, and a move would carry it away from its rule.
+        if not seen and not self.workspace.readable(target):
+            raise ToolError(f"A rule guards reading {shown(self.workspace, target)}. Read it to change it.")
+        if seen and seen == disk.fingerprint(target):
             self._known.add(target)
         return data
 

@@ -35,6 +35,7 @@ class _Cursor:
         self.text = "".join(line + "\n" for line in self.lines)
         self.starts = [0, *(match.end() for match in re.finditer("\n", self.text))]
         self.line = 0
+        self.anchors: list[int] = []  # the lines of those passed so far
         self.ignored: set[str] = set()
 
     def place(self, hunk: Hunk, alike: int) -> list[Splice]:
@@ -44,7 +45,7 @@ class _Cursor:
         if not hunk.old:
             if missing:
                 raise ToolError(f"names a line that is not there. {nearest(self.text, missing[:1])}")
-            at = self.line if anchored and not hunk.at_end else len(self.lines)
+            at = self.anchors[-1] + 1 if anchored and not hunk.at_end else len(self.lines)
             return [Splice(at, at, hunk.new)]
         if missing:
             self.ignored.add("an @@ line that is not in the file")
@@ -65,12 +66,14 @@ class _Cursor:
         """Go past the next line that an anchor names, in whole or by its start."""
         wanted = fold(anchor)
         opening = re.compile(re.escape(wanted) + r"(?!\w)")
-        # An anchor that was passed already, such as the class of two methods, leaves the cursor in place.
         for numbers in (range(self.line, len(self.lines)), range(self.line)):
             for fits in (wanted.__eq__, opening.match):
                 for number in numbers:
                     if fits(fold(self.lines[number]).strip()):
-                        self.line = max(self.line, number + 1)
+                        # One that is named again, such as the class of two methods, is no step back.
+                        if number >= self.line or number not in self.anchors:
+                            self.line = number + 1
+                        self.anchors.append(number)
                         return True
         return False
 

@@ -32,7 +32,7 @@ def _attempt(text: str, old: str, new: str, every: bool) -> tuple[str, Found] | 
             f"old_string {several_places(text, found)}. Quote more lines around it, or set replace_all."
         )
     changes = differences(quoted, pieces(new))
-    adds_lines = "\n" in new
+    may_need_crlf = "\n" in new and "\r\n" in text
     parts, done = [], 0
     for start, end in found.spans:
         actual, splices = text[start:end], changes
@@ -41,7 +41,7 @@ def _attempt(text: str, old: str, new: str, every: bool) -> tuple[str, Found] | 
             if move is None:
                 return None
             splices = [Splice(first, stop, [move(line) for line in lines]) for first, stop, lines in changes]
-        newline = newline_near(text, end) if adds_lines else "\n"
+        newline = newline_near(text, end) if may_need_crlf else "\n"
         parts += [text[done:start], splice_fragment(actual, splices, newline)]
         done = end
     return "".join([*parts, text[done:]]), found

@@ -37,8 +37,8 @@ def main() -> None:
     wanted = glob_matcher(query.glob or "*")
     out = sys.stdout.buffer
     for target in query.targets:
-        for name in filter(wanted, _files()) if target == "." else [target]:
-            label = os.fsencode(name) + b"\0"
+        for name in filter(wanted, _files()) if target == "." else [target.removeprefix("./")]:
+            label = b"./%s\0" % os.fsencode(name)
             if query.kind == "files":
                 out.write(label)
                 continue
@@ -84,7 +84,7 @@ def _files() -> Iterator[str]:
                     if not _ignored(entry.path + "/", rules):
                         pending.append((entry.path + "/", rules))
                 elif entry.is_file(follow_symlinks=False) and not _ignored(entry.path, rules):
-                    yield "./" + entry.path.removeprefix(prefix)
+                    yield entry.path.removeprefix(prefix)
 
 
 def _rules(folder: str, searched: str = "") -> _Rules:

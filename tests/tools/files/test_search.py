@@ -1,0 +1,115 @@
+"""Glob and Grep give the same results with ripgrep and without."""
+
+import os
+from fnmatch import fnmatchcase
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from snaffle.core.errors import ToolError
+from snaffle.tools.editing.globs import glob_matcher
+
+FILES = {
+    ".git/config": "needle\n",
+    ".gitignore": "*.log\n!keep.log\nbuild/\n",
+    ".hidden": "Needle\n",
+    "a.py": "one\nneedle\nthree\n",
+    "app/[id]/page.tsx": "x\n",
+    "binary": b"\0needle\n",
+    "build/out.py": "needle\n",
+    "drop.log": "needle\n",
+    "keep.log": "needle needle\r\nneedle\r\n",
+    "src/.gitignore": "/gen.py\n",
+    "src/deep/gen.py": "x\n",
+    "src/gen.py": "needle\n",
+    "src/größe: 1.txt": b"Gr\xfc\xdfe needle\n",
+    "src/wide.txt": "needle\n".encode("utf-16"),
+    "src/x.log": "needle\n",
+}
+
+
+@pytest.fixture(params=[pytest.param("ripgrep", marks=pytest.mark.needs("rg")), "fallback"])
+def searcher(request, replacer):
+    for name, data in FILES.items():
+        replacer.file(name, data)
+    os.mkfifo(replacer.workspace.root / "pipe")
+    (replacer.workspace.root / "loop").symlink_to(".")
+    if request.param == "fallback":
+        replacer.workspace.executor.env["PATH"] = ""
+    return lambda tool, pattern, **more: replacer.call(tool, pattern=pattern, **more).text.split("\n")
+
+
+def test_glob_lists_what_git_would(searcher, workspace):
+    assert searcher("Glob", "*.{py,log}") == ["a.py", "keep.log", "src/deep/gen.py"]
+    assert searcher("Glob", "src/*") == ["src/.gitignore", "src/größe: 1.txt", "src/wide.txt"]
+    assert searcher("Glob", "app/[id]/*") == ["app/[id]/page.tsx"]
+    assert searcher("Glob", f"{workspace.root}/src/**/*.py") == ["src/deep/gen.py"]
+    assert searcher("Glob", "*.log", path="src") == ["No files match."]
+    assert searcher("Glob", "*", path="build") == ["build/out.py"]
+
+
+def test_grep_has_three_modes(searcher):
+    assert searcher("Grep", "needle") == ["a.py", "keep.log", "src/größe: 1.txt", "src/wide.txt"]
+    assert searcher("Grep", "^needle", output_mode="count", glob="!*.txt", **{"-i": True}) == [
+        ".hidden:1",
+        "a.py:1",
+        "keep.log:2",
+    ]
+    assert searcher("Grep", "needle$", output_mode="content") == [
+        "a.py:2:needle",
+        "keep.log:1:needle needle",
+        "keep.log:2:needle",
+        "src/größe: 1.txt:1:Grüße needle",
+        "src/wide.txt:1:needle",
+    ]
+
+
+def test_grep_takes_context_several_lines_and_look_arounds(searcher):
+    def content(pattern, **more):
+        return searcher("Grep", pattern, path="a.py", output_mode="content", **more)
+
+    assert content("nee(?=dle)", **{"-C": 1}) == ["a.py-1-one", "a.py:2:needle", "a.py-3-three"]
+    assert content("one.*needle", multiline=True) == ["a.py:1:one", "a.py:2:needle"]
+    assert content("--help") == ["No matches."]
+
+
+def test_hidden_paths_are_left_out(searcher, workspace):
+    workspace.readable = lambda path: path != workspace.root / "a.py"
+    assert searcher("Glob", "*.py") == ["src/deep/gen.py"]
+    assert searcher("Grep", "three", output_mode="content") == ["No matches."]
+
+
+def test_results_are_bounded(searcher, replacer):
+    for number in range(210):
+        replacer.file(f"many/{number:03}", "hay\n" * 3)
+    replacer.file("wide", "straw" * 100_000)
+    note = "[There are more than these 200. Narrow the pattern or the path.]"
+    assert searcher("Glob", "many/*")[199:] == ["many/199", note]
+    assert searcher("Grep", "hay", output_mode="content")[199:] == ["many/066:2:hay", note]
+    assert searcher("Grep", "straw", output_mode="content") == [f"wide:1:{'straw' * 60}[cut]"]
+
+
+def test_bad_searches_are_explained(searcher):
+    for tool, pattern, path, reason in [
+        ("Grep", "f(", ".", "not a regular expression"),
+        ("Grep", "x", "pipe", "pipe, socket or device"),
+        ("Grep", "x", "scr", "does not exist"),
+        ("Glob", "*", "a.py", "not a folder"),
+        ("Glob", "{a,b}" * 20, ".", "alternatives"),
+    ]:
+        with pytest.raises(ToolError, match=reason):
+            searcher(tool, pattern, path=path)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "folder"), [("*.py", "work"), ("../home/*", "home"), ("~/x/*.py", "home/x")]
+)
+def test_rules_see_the_folder_that_a_glob_really_lists(replacer, tmp_path, pattern, folder):
+    (action,) = replacer.tools["Glob"].actions({"pattern": pattern})
+    assert action.input["path"] == str(tmp_path / folder)
+
+
+@given(st.text("ab*?[]-", min_size=1, max_size=6), st.text("ab", min_size=1, max_size=4))
+def test_a_glob_without_a_slash_matches_names_at_any_depth(pattern, name):
+    assert glob_matcher(pattern)(f"x/y/{name}") == fnmatchcase(name, pattern)
