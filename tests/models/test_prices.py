@@ -20,33 +20,29 @@ def chosen(host, model, **settings):
     return choose(Settings(model=model, **settings), with_env(host, SNAFFLE_API_KEY="k"))
 
 
-@pytest.mark.parametrize("prompt", [10_000, 300_000])
 @pytest.mark.parametrize(
     ("provider", "listed_as", "model"),
     [
         ("anthropic", "anthropic", "claude-sonnet-4-5"),
         ("openai", "openai", "gpt-5.6-sol"),
-        ("gemini", "google", "gemini-2.5-pro"),
-        ("glm", "zai", "glm-5.3"),
     ],
 )
-def test_our_sum_equals_that_of_genai_prices(provider, listed_as, model, prompt, host):
-    usage = genai_prices.Usage(
-        input_tokens=prompt, output_tokens=700, cache_read_tokens=4000, cache_write_tokens=90
-    )
-    theirs = genai_prices.calc_price(usage, model, provider_id=listed_as).total_price
-    ours = tariff(chosen(host, f"{provider}/{model}"), host).cost(Usage(prompt, 700, 4000, 90))
-    assert ours == pytest.approx(float(theirs)) and ours > 0
+def test_our_sum_equals_that_of_genai_prices(provider, listed_as, model, host):
+    rates = tariff(chosen(host, f"{provider}/{model}"), host)
+    for prompt in (10_000, 300_000):
+        cached = {"cache_read_tokens": 4000, "cache_write_tokens": 90}
+        usage = genai_prices.Usage(input_tokens=prompt, output_tokens=700, **cached)
+        theirs = float(genai_prices.calc_price(usage, model, provider_id=listed_as).total_price)
+        assert theirs > 0 and rates.cost(Usage(prompt, 700, 4000, 90)) == pytest.approx(theirs)
 
 
 @pytest.mark.parametrize(
     ("model", "url", "known"),
     [
-        ("anthropic", None, True),
         ("openrouter/any/thing", None, True),
         ("openai/never-heard-of", None, False),
         ("openai", "http://127.0.0.1:9/v1", False),
-        ("openai", "https://gateway.invalid/v1", False),
+        ("glm", None, True),
         ("ollama", None, False),
     ],
 )

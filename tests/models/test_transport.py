@@ -12,11 +12,12 @@ import pytest
 from models.support import with_env
 
 from snaffle.core.errors import UsageError
-from snaffle.core.messages import UserMessage
+from snaffle.core.messages import Usage, UserMessage
 from snaffle.core.model import Request
 from snaffle.core.settings import Settings
 from snaffle.models.choice import choose
 from snaffle.models.client import HttpModel
+from snaffle.models.prices import tariff
 from snaffle.models.wire.transport import Transport
 
 REPLY = {"choices": [{"message": {"content": "Hi"}}], "usage": {"prompt_tokens": 1_000_000}}
@@ -71,6 +72,21 @@ def test_a_proxy_carries_the_request_and_an_unlisted_price_is_unknown(host):
         reply = ask(with_env(host, http_proxy=address, HTTP_PROXY="::"), "http://model.invalid/v1")
     assert (reply.text, reply.cost) == ("Hi", None)
     assert proxy.seen[0][0] == "http://model.invalid/v1/chat/completions"
+
+
+def test_a_listed_price_reaches_the_reply(host):
+    choice = choose(Settings(model="openai-chat/gpt-4.1"), with_env(host, SNAFFLE_API_KEY="k"))
+    listed = tariff(choice, host).cost(Usage(1_000_000))
+    with serving() as (proxy, address):
+        # The proxy answers for an address whose stored rates are those just looked up.
+        (stored,) = (host.cache_dir / "prices").iterdir()
+        rates = stored.read_bytes()
+        stored.unlink()
+        host = with_env(host, http_proxy=address)
+        assert ask(host, "http://model.invalid/v1").cost is None
+        next((host.cache_dir / "prices").iterdir()).write_bytes(rates)
+        assert ask(host, "http://model.invalid/v1").cost == listed > 0
+    assert len(proxy.seen) == 2
 
 
 @pytest.mark.parametrize(

@@ -125,15 +125,15 @@ class HttpModel:
             self._check_prompt_was_read(request, reply)
         return replace(reply, origin=self._adapter.origin, cost=await self._cost(reply))
 
-    def _answered(self) -> None:
+    def _answered(self, status: int) -> None:
         """Prices load while the first reply streams, so that they do not delay its request."""
         self._reached = True
-        if not self._tariff and prices.needs_look_up(self.choice) and not self._reports_cost:
-            self._tariff = asyncio.ensure_future(in_thread(lambda: prices.tariff(self.choice, self._host)))
+        if status == 200 and not self.choice.service.dialect.reports_cost:
+            self._look_up_prices()
 
-    @property
-    def _reports_cost(self) -> bool:
-        return self.choice.service.dialect.reports_cost
+    def _look_up_prices(self) -> None:
+        if not self._tariff and prices.needs_look_up(self.choice):
+            self._tariff = asyncio.ensure_future(in_thread(lambda: prices.tariff(self.choice, self._host)))
 
     async def _cost(self, reply: Reply) -> float | None:
         if reply.cost is not None and not self.choice.profile.prices:
@@ -142,12 +142,10 @@ class HttpModel:
             return 0.0
         if not (reply.usage.input or reply.usage.output):
             return None
-        if self._tariff:
-            tariff = await asyncio.shield(self._tariff)
-        elif prices.needs_look_up(self.choice):
-            tariff = await in_thread(lambda: prices.tariff(self.choice, self._host))
-        else:
-            tariff = prices.tariff(self.choice, self._host)
+        self._look_up_prices()
+        tariff = (
+            await asyncio.shield(self._tariff) if self._tariff else prices.tariff(self.choice, self._host)
+        )
         return tariff.cost(reply.usage) if tariff else None
 
     def _check_prompt_was_read(self, request: Request, reply: Reply) -> None:

@@ -15,23 +15,27 @@ def providers(host: Host) -> list[Json]:
     """Each provider at its own address, with the limits and prices of its default model."""
     known = Profiles(host)
     names = [*built_in(), *added_names()]
-    return [_provider(name, service, known, host) for name in names if (service := find(name))]
+    defaults = [_default(name, service, known, host) for name in names if (service := find(name))]
+    return [_row(*pair, host) for pair in zip(defaults, prices.tariffs(defaults, host), strict=True)]
 
 
 def profiles(host: Host) -> list[Json]:
     return [msgspec.to_builtins(each) | {"hash": profile_hash(each)} for each in Profiles(host).all()]
 
 
-def _provider(name: str, service: Provider, known: Profiles, host: Host) -> Json:
+def _default(name: str, service: Provider, known: Profiles, host: Host) -> Choice:
     model = service.model_named("", host)
     profile = profile_for(model, service, Settings(), known)
-    choice = Choice(provider=name, model=model, service=service, base_url=service.base_url, profile=profile)
-    tariff = prices.tariff(choice, host)
+    return Choice(provider=name, model=model, service=service, base_url=service.base_url, profile=profile)
+
+
+def _row(choice: Choice, tariff: prices.Tariff | None, host: Host) -> Json:
+    service, profile = choice.service, choice.profile
     return {
-        "name": name,
+        "name": choice.provider,
         "protocol": service.protocol,
         "base_url": service.base_url,
-        "default_model": model,
+        "default_model": choice.model,
         "profile": profile.name,
         "context_window": profile.context_window,
         "max_output": profile.max_output,

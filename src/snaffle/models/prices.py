@@ -3,12 +3,15 @@
 import contextlib
 import hashlib
 import os
+import sys
 import time
+from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import Any
+from pathlib import Path
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from snaffle.core.host import Host
 from snaffle.core.messages import Usage
@@ -17,13 +20,14 @@ from snaffle.models.profile import Prices
 from snaffle.system.files import write_atomically
 
 _FORMAT = 1
+_LOOK_UP_SECONDS = 60
 _FRESH_SECONDS = 7 * 86_400  # the bundled data holds changes of price with a future date
 
 
 class Tariff(Struct, frozen=True):
     """Prices by the size of the prompt: those of the last tier that it exceeds apply to the whole call."""
 
-    tiers: tuple[tuple[int, Prices], ...]
+    tiers: Annotated[tuple[tuple[int, Prices], ...], Meta(min_length=1)]
 
     def cost(self, usage: Usage) -> float:
         reached = [prices for start, prices in self.tiers if usage.input > start]
@@ -49,50 +53,58 @@ def needs_look_up(choice: Choice) -> bool:
 
 
 def tariff(choice: Choice, host: Host) -> Tariff | None:
-    """Blocks while genai-prices loads, unless an earlier run has stored the answer."""
-    if not needs_look_up(choice):
-        prices = choice.profile.prices or (Prices(input=0, output=0) if choice.service.embedded else None)
-        return Tariff(((0, prices),)) if prices else None
-    name = hashlib.sha256(f"{choice.base_url} {choice.model}".encode()).hexdigest()[:24]
-    path, data = host.cache_dir / "prices" / f"{name}.json", _data_stamp()
-    with contextlib.suppress(OSError, ValueError):
-        stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
-        fresh = 0 <= time.time() - stored.time < _FRESH_SECONDS
-        if stored.version == _FORMAT and stored.data == data and fresh:
-            return stored.tariff
-    found = listed(choice.base_url, choice.model)
-    with contextlib.suppress(OSError):
-        write_atomically(path, msgspec.json.encode(_Stored(_FORMAT, data, time.time(), found)))
+    return tariffs([choice], host)[0]
+
+
+def tariffs(choices: Sequence[Choice], host: Host) -> list[Tariff | None]:
+    """Blocks while the price data loads, unless an earlier run has stored every answer."""
+    found: list[Tariff | None] = []
+    missing: dict[int, Choice] = {}
+    for choice in choices:
+        if not needs_look_up(choice):
+            prices = choice.profile.prices or (Prices(input=0, output=0) if choice.service.embedded else None)
+            found.append(Tariff(((0, prices),)) if prices else None)
+        elif stored := _stored(choice, host):
+            found.append(stored.tariff)
+        else:
+            missing[len(found)] = choice
+            found.append(None)
+    for at, listed in zip(missing, _look_up(list(missing.values()), host), strict=False):
+        found[at] = listed
+        with contextlib.suppress(OSError):
+            record = _Stored(_FORMAT, _data_stamp(), time.time(), listed)
+            write_atomically(_path(missing[at], host), msgspec.json.encode(record))
     return found
 
 
-def listed(base_url: str, model: str) -> Tariff | None:
-    """The price in genai-prices' bundled data. One that varies with the hour is taken at its highest."""
-    from datetime import UTC, datetime
+def _path(choice: Choice, host: Host) -> Path:
+    name = hashlib.sha256(f"{choice.base_url} {choice.model}".encode()).hexdigest()[:24]
+    return host.cache_dir / "prices" / f"{name}.json"
 
-    from genai_prices.data_snapshot import get_snapshot
 
+def _stored(choice: Choice, host: Host) -> _Stored | None:
     try:
-        _, info = get_snapshot().find_provider_model(model, None, None, base_url)
-    except LookupError:
+        stored = msgspec.json.decode(_path(choice, host).read_bytes(), type=_Stored)
+    except (OSError, ValueError):
         return None
-    now = datetime.now(UTC)
-    hourly = [_from_listing(info.get_prices(now.replace(hour=hour))) for hour in range(24)]
-    return max(filter(None, hourly), key=lambda found: found.tiers[0][1].output, default=None)
+    fresh = 0 <= time.time() - stored.time < _FRESH_SECONDS
+    return stored if fresh and stored.version == _FORMAT and stored.data == _data_stamp() else None
 
 
-def _from_listing(listing: Any) -> Tariff | None:
-    rates = {name: getattr(listing, f"{name}_mtok", None) for name in Prices.__struct_fields__}
-    if rates["input"] is None or rates["output"] is None:
-        return None
+def _look_up(choices: list[Choice], host: Host) -> list[Tariff | None]:
+    """Nothing if the look-up fails: the prices are then unknown, and the next run asks again."""
+    if not choices:
+        return []
+    from snaffle.system.executor import Executor
 
-    def at(rate: Any, start: int) -> float:
-        reached = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= start]
-        return float(reached[-1] if reached else getattr(rate, "base", rate))
-
-    starts = sorted({0, *(tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ()))})
-    known = {name: rate for name, rate in rates.items() if rate is not None}
-    return Tariff(tuple((n, Prices(**{name: at(rate, n) for name, rate in known.items()})) for n in starts))
+    # Away from the workspace, whose files must not be importable.
+    argv = [sys.executable, "-P", "-m", "snaffle.models.price_data"]
+    wanted = msgspec.json.encode([(choice.base_url, choice.model) for choice in choices])
+    try:
+        done = Executor(host.env).run_blocking(argv, cwd=Path("/"), stdin=wanted, timeout=_LOOK_UP_SECONDS)
+        return msgspec.json.decode(done.stdout, type=list[Tariff | None])
+    except (OSError, ValueError):
+        return []
 
 
 def _data_stamp() -> str:

@@ -83,7 +83,7 @@ class Profiles:
             checked = file.convert(_File if table is data else Profile, table)
             if not all(any(map(str.isalnum, words)) for words in checked.match):
                 raise file.error("match", "each entry of `match` needs a letter or digit.")
-            if not (checked.name.strip() and checked.name.isprintable()) and "name" in table:
+            if "name" in table and not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f]+", checked.name):
                 raise file.error("name", "`name` must be one line of text.")
         if not all(variant.get("name") and variant.get("match") for variant in variants):
             raise file.error("variants", "each variant needs a `name` and a `match`.")

@@ -55,7 +55,12 @@ class Transport:
         await self._pool.aclose()
 
     async def exchange(
-        self, url: str, headers: dict[str, str], body: bytes, decoder: Decoder, answered: Callable[[], None]
+        self,
+        url: str,
+        headers: dict[str, str],
+        body: bytes,
+        decoder: Decoder,
+        answered: Callable[[int], None],
     ) -> None:
         """Send a request and decode until the reply is whole, or raise `Failure`."""
         limits = {"timeout": {"connect": _CONNECT_SECONDS}}
@@ -64,7 +69,7 @@ class Transport:
             async with asyncio.timeout(self._idle) as idle:
                 response = await self._pool.handle_async_request(request)
                 try:
-                    answered()
+                    answered(response.status_code)
                     if response.status_code != 200:
                         text = await _beginning(response)
                         raise from_response(response.status_code, response.headers, text, len(body))
