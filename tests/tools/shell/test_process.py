@@ -122,10 +122,9 @@ def test_a_kept_service_does_not_survive_an_interruption(sh):
 @pytest.mark.parametrize("name", ["Process", "Terminal"])
 def test_rules_see_the_command_as_bash(sh, name):
     tool, start = sh.shell.tools[name], {"action": "start", "command": "rm x"}
-    assert tool.actions(start) == [Action(name, start), Action("Bash", {"command": "rm x"})]
+    assert tool.actions(start) == [Action(name, start), Action("Bash", start)]
     assert tool.actions({"action": "stop"}) == [Action(name, {"action": "stop"})]
-    with pytest.raises(ToolError, match="rewrote"):
-        tool.revise(Action("Bash", {"command": "ls"}))
+    assert tool.revise(Action("Bash", {"command": "ls"})) == {"action": "start", "command": "ls"}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """The Bash tool: one command in a fresh shell, which never holds the conversation past its timeout."""
 
-from snaffle.core.messages import Json, ToolSpec
-from snaffle.core.tool import Action, Invocation, Output, Tool
+from snaffle.core.messages import Json
+from snaffle.core.tool import Action, Invocation, Output
+from snaffle.tools.shell.base import ShellTool
 from snaffle.tools.shell.jobs import Jobs, seconds
 from snaffle.tools.shell.live import Live
 from snaffle.tools.shell.script import command_of
@@ -9,18 +10,18 @@ from snaffle.tools.shell.script import command_of
 _DEFAULT_TIMEOUT = 120
 
 
-class Bash(Tool):
+class Bash(ShellTool):
     def __init__(self, jobs: Jobs) -> None:
-        self._jobs = jobs
         properties = {
             "command": {"type": "string"},
             "timeout": {"type": "number", "description": f"Seconds, default {_DEFAULT_TIMEOUT}"},
         }
-        self.spec = ToolSpec(
+        super().__init__(
+            jobs,
             "Bash",
             "Run a bash command, with no stdin. The folder persists between calls; variables do not. "
             "Past its timeout it goes on in the background.",
-            {"type": "object", "properties": properties, "required": ["command"]},
+            properties,
         )
 
     def actions(self, arguments: Json) -> list[Action]:
@@ -36,7 +37,7 @@ class Bash(Tool):
             arguments["timeout"] = timeout / 1000
         return arguments
 
-    async def run(self, call: Invocation) -> Output:
+    async def _run(self, call: Invocation) -> Output:
         jobs, workspace = self._jobs, self._jobs.workspace
         timeout = seconds(call.arguments, "timeout", 0) or _DEFAULT_TIMEOUT
         job, reset = jobs.start(call.arguments)
@@ -57,6 +58,5 @@ class Bash(Tool):
                 f'when it ends. Process(action="output", id={job.id}, wait=60) waits; "stop" ends it.]'
             )
             return jobs.result(job, before=reset, after=note)
-        if job.last_folder:
-            workspace.cwd = job.last_folder
+        jobs.follow(job)
         return jobs.result(job, before=reset)

@@ -3,18 +3,21 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from snaffle.core.errors import ToolError
 from snaffle.core.messages import Json
 from snaffle.core.text import printable
-from snaffle.core.tool import Action, Output, Tool
+from snaffle.core.tool import Output
 from snaffle.system.executor import Child, Executor, tree_of
 from snaffle.system.exits import end
 from snaffle.tools.shell import script
 from snaffle.tools.shell.folding import fold
 from snaffle.tools.shell.job import Command, Job
 from snaffle.tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from snaffle.system.sandbox.confinement import Confinement
 
 J = TypeVar("J", bound=Job)
 _LONGEST_WAIT = 3600
@@ -48,9 +51,18 @@ def paragraphs(*parts: str) -> str:
     return "\n".join(part.removesuffix("\n") for part in parts if part)
 
 
+def _confinement(executor: Executor) -> "Confinement | None":
+    if executor.sandbox is None:
+        return None
+    from snaffle.system.sandbox.confinement import Confinement
+
+    return executor.sandbox if isinstance(executor.sandbox, Confinement) else None
+
+
 class Jobs:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
+        self.sandbox = _confinement(workspace.executor)
         self.env: dict[str, str] = {}
         self.listed: dict[int, Job] = {}
         self._live: list[Job] = []
@@ -62,6 +74,16 @@ class Jobs:
         self._shell = self._shell or script.find_shell(self.workspace.executor.env.get("PATH"))
         return self._shell
 
+    def confines(self, job: Job) -> bool:
+        return self.sandbox is not None and job.executor is self.workspace.executor
+
+    def follow(self, job: Command) -> None:
+        """Make the folder in which a command ended the shell's folder."""
+        if folder := job.last_folder:
+            self.workspace.cwd = (
+                self.sandbox.policy.locate(folder) if self.sandbox and self.confines(job) else folder
+            )
+
     def executor(self, arguments: Json) -> Executor:
         outside = arguments.get("outside_sandbox") is True
         return self.workspace.host_executor if outside else self.workspace.executor
@@ -71,8 +93,8 @@ class Jobs:
     ) -> tuple[J, str]:
         """Start a call's command in the shell's folder. Also gives a note if that folder had to be reset."""
         command, workspace, note = script.command_of(arguments), self.workspace, ""
-        if not os.access(f"{workspace.cwd}/.", os.X_OK) and workspace.cwd != workspace.root:
-            note = f"[{workspace.cwd} is gone, so the folder was reset to {workspace.root}]"
+        if workspace.cwd != workspace.root and not self._can_enter(workspace.cwd, arguments):
+            note = f"[{workspace.cwd} is gone or out of reach, so the folder was reset to {workspace.root}]"
             workspace.cwd = workspace.root
         try:
             job = make(
@@ -83,6 +105,12 @@ class Jobs:
         self._live = [*(other for other in self._live if other.running or other.open), job]
         self._children.append(job.child)
         return job, note
+
+    def _can_enter(self, folder: Path, arguments: Json) -> bool:
+        confined = self.executor(arguments) is self.workspace.executor
+        if self.sandbox and confined and self.sandbox.policy.can_read(folder):
+            return False
+        return os.access(f"{folder}/.", os.X_OK)
 
     def start(self, arguments: Json) -> tuple[Command, str]:
         def make(command: str, executor: Executor, cwd: Path, env: dict[str, str]) -> Command:
@@ -151,8 +179,12 @@ class Jobs:
         kept = [job for job in self.listed.values() if keep_services and job.keep]
         for job in live:
             job.on_end = None
+            if not isinstance(job, Command):
+                job.release()  # a hang-up, which ends even the shells that ignore TERM
         for job in kept:
             children = [child for child in children if child is not job.child]
+            if self.sandbox and self.confines(job):
+                self.sandbox.has_services = True
             if isinstance(job, Command):
                 job.hand_over(self.workspace.host_executor)
         try:
@@ -164,24 +196,3 @@ class Jobs:
         finally:
             for job in live:
                 job.release()
-
-
-class JobTool(Tool):
-    """A tool whose `start` runs a command, which rules and hooks must see as they see any other."""
-
-    def __init__(self, jobs: Jobs) -> None:
-        self._jobs = jobs
-
-    def actions(self, arguments: Json) -> list[Action]:
-        own = Action(self.spec.name, arguments)
-        if arguments.get("action") != "start":
-            return [own]
-        bash: Json = {"command": script.command_of(arguments)}
-        if arguments.get("outside_sandbox") is True:
-            bash["outside_sandbox"] = True
-        return [own, Action("Bash", bash)]
-
-    def revise(self, action: Action) -> Json:
-        if action.tool != self.spec.name:
-            raise ToolError(f"A hook rewrote this command, which {self.spec.name} cannot follow. Use Bash.")
-        return action.input

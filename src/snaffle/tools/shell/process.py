@@ -5,13 +5,14 @@ import time
 from pathlib import Path
 
 from snaffle.core.errors import ToolError
-from snaffle.core.messages import Json, ToolSpec
+from snaffle.core.messages import Json
 from snaffle.core.tool import Invocation, Output
 from snaffle.system.executor import Executor, tree_of
+from snaffle.tools.shell.base import JobTool
 from snaffle.tools.shell.capture import decoder
 from snaffle.tools.shell.folding import strip_escapes
 from snaffle.tools.shell.job import Command
-from snaffle.tools.shell.jobs import Jobs, JobTool, action_of, paragraphs, seconds
+from snaffle.tools.shell.jobs import Jobs, action_of, paragraphs, seconds
 from snaffle.tools.shell.live import Live
 
 _ACTIONS = ("start", "output", "stop", "list")
@@ -29,7 +30,6 @@ _PROBE = (
 
 class Process(JobTool):
     def __init__(self, jobs: Jobs) -> None:
-        super().__init__(jobs)
         properties = {
             "action": {"type": "string", "enum": list(_ACTIONS)},
             "command": {"type": "string", "description": "For start"},
@@ -39,16 +39,17 @@ class Process(JobTool):
             "wait": {"type": "number", "description": "Seconds to wait for port, until, or the job's end"},
             "keep": {
                 "type": "boolean",
-                "description": "Only if the task needs it running after you finish",
+                "description": "If the task needs it running after you finish",
             },
         }
-        self.spec = ToolSpec(
+        super().__init__(
+            jobs,
             "Process",
-            "Start a server or long command in the background, get a job's new output, stop it, or list jobs.",
-            {"type": "object", "properties": properties, "required": ["action"]},
+            "Start a server or long command in the background, get its new output, stop it, or list jobs.",
+            properties,
         )
 
-    async def run(self, call: Invocation) -> Output:
+    async def _run(self, call: Invocation) -> Output:
         jobs, action = self._jobs, action_of(call.arguments, _ACTIONS)
         if action == "list":
             return Output(jobs.listing(), running=any(job.running for job in jobs.listed.values()))
@@ -79,6 +80,10 @@ class Process(JobTool):
             job.keep = True
             job.capture.open_file()
             state += f"\n[It will be left running; its log is {job.capture.path or 'not kept'}]"
+            if jobs.confines(job):
+                state += (
+                    "\n[The user may not reach its ports in the sandbox; outside_sandbox: true solves that]"
+                )
         return jobs.result(job, before=reset, after=state, failed=not met)
 
     async def _watch(self, job: Command, wait: "_Wait", call_id: str) -> tuple[str, bool]:

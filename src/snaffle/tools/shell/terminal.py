@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 from snaffle.core.errors import ToolError
-from snaffle.core.messages import Json, ToolSpec
+from snaffle.core.messages import Json
 from snaffle.core.tool import Invocation, Output
-from snaffle.tools.shell.jobs import Jobs, JobTool, action_of, paragraphs, seconds
+from snaffle.tools.shell.base import JobTool
+from snaffle.tools.shell.jobs import Jobs, action_of, paragraphs, seconds
 
 if TYPE_CHECKING:
     from snaffle.tools.shell.session import Session
@@ -17,7 +18,6 @@ _LONGEST_INPUT = 100_000
 
 class Terminal(JobTool):
     def __init__(self, jobs: Jobs) -> None:
-        super().__init__(jobs)
         properties = {
             "action": {"type": "string", "enum": list(_ACTIONS)},
             "command": {"type": "string", "description": "For start"},
@@ -33,14 +33,15 @@ class Terminal(JobTool):
                 "description": f"Most seconds to wait while busy, default {_DEFAULT_WAIT}",
             },
         }
-        self.spec = ToolSpec(
+        super().__init__(
+            jobs,
             "Terminal",
             "Drive an interactive program (REPL, debugger, editor) on a real terminal. "
             "Each call shows the screen, and whether the program is idle or busy.",
-            {"type": "object", "properties": properties, "required": ["action"]},
+            properties,
         )
 
-    async def run(self, call: Invocation) -> Output:
+    async def _run(self, call: Invocation) -> Output:
         from snaffle.tools.shell.session import Session
 
         jobs, arguments = self._jobs, call.arguments

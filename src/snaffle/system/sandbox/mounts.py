@@ -1,0 +1,114 @@
+"""A policy as the mounts of a Linux sandbox."""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Sequence
+from pathlib import Path
+
+from snaffle.core.host import Host
+from snaffle.system.sandbox import places
+from snaffle.system.sandbox.policy import TEMPORARY, Access, Policy
+from snaffle.system.trees import read_proc
+
+
+def prepare(policy: Policy, host: Host) -> None:
+    """Make the folders that snaffle or git would make later, when it would be too late to mount them."""
+    hooks = [path for path in policy.guarded if path.name == "hooks" and (path.parent / "HEAD").exists()]
+    for folder in (*places.own_folders(host), *policy.extra_readable, *hooks):
+        if folder in hooks or any(folder.is_relative_to(own) for own in places.own_folders(host)):
+            with contextlib.suppress(OSError):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def plan(policy: Policy) -> dict[str, Access]:
+    """The rules, and a mount on each writable parent of a guarded path, which could else be renamed away."""
+    mounts = dict(policy.rules)
+    for path, access in policy.rules.items():
+        if access in ("protected", "hidden"):
+            for parent in map(str, Path(path).parents):
+                if policy.access(parent) == "write":
+                    mounts[parent] = "write"
+    return dict(sorted(mounts.items(), key=lambda mount: len(mount[0])))
+
+
+def arguments(policy: Policy, mounts: dict[str, Access], layered: Sequence[str]) -> list[str]:
+    """Bubblewrap's options. Each of `layered` can be written, but only in a private layer over it."""
+    words, sealed = [], []
+    for path in sorted({*mounts, *layered}, key=len):
+        access = mounts.get(path)
+        if not _is_real(path):
+            continue
+        if path in layered:
+            layer = policy.tmp.parent / f"layer-{os.urandom(4).hex()}"
+            for part in ("upper", "work"):
+                (layer / part).mkdir(parents=True)
+            words += ["--overlay-src", path, "--overlay", f"{layer}/upper", f"{layer}/work", path]
+        elif access == "private":
+            words += _private(policy, path)
+        elif access != "hidden":
+            words += ["--bind" if access == "write" else "--ro-bind", path, path]
+        elif os.path.isdir(path):
+            words += ["--tmpfs", path]
+            sealed += ["--remount-ro", path]  # last, as what is readable inside needs its mount point
+        else:
+            words += ["--ro-bind", os.devnull, path]
+    return words + sealed
+
+
+def _private(policy: Policy, path: str) -> list[str]:
+    if path in map(os.path.realpath, TEMPORARY):
+        return ["--bind", str(policy.tmp), path]
+    if path == "/proc":  # root could otherwise change the kernel's settings
+        controls = ("/proc/sys", "/proc/sysrq-trigger")
+        return ["--proc", path, *(word for each in controls for word in ("--ro-bind-try", each, each))]
+    if path == "/dev":
+        return ["--dev", path]
+    return [
+        "--tmpfs",
+        path,
+        "--ro-bind-try",
+        "/run/current-system",
+        "/run/current-system",
+    ]  # NixOS's programs
+
+
+def missing(policy: Policy, mounts: dict[str, Access], pid: int) -> list[str]:
+    """What a running sandbox should have covered and has not, as pairs of access and path.
+
+    Files appear, servers open sockets, and a mount falls off when its file is replaced from outside, as
+    `git config` does.
+    """
+    table = (line.split(b" ")[4] for line in read_proc(pid, "mountinfo").splitlines())
+    mounted = {
+        os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), path)) for path in table
+    }
+    wanted = {**mounts, **dict.fromkeys(_host_sockets(policy), "hidden")}
+    return [
+        word
+        for path, access in wanted.items()
+        if access in ("write", "protected", "hidden") and path not in mounted and _is_real(path)
+        for word in (access, path)
+    ]
+
+
+def _host_sockets(policy: Policy) -> list[str]:
+    """A read-only mount does not stop a connection, so each socket in sight needs a cover."""
+    bound = {
+        os.fsdecode(path) for path in re.findall(rb"(?m)^[^/@\n]* (/.*)$", read_proc("self", "net/unix"))
+    }
+    real = {os.path.realpath(path) for path in bound if policy.access(path) != "private"}
+    return [path for path in real if policy.access(path) not in ("hidden", "private") and _is_socket(path)]
+
+
+def _is_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.lstat(path).st_mode)
+    except OSError:
+        return False
+
+
+def _is_real(path: str) -> bool:
+    """It exists, and no link has taken the place of a part since the rule was made."""
+    return os.access(path, os.F_OK) and os.path.realpath(path) == path

@@ -1,0 +1,147 @@
+"""What may be read and written. File tools ask it, and the sandbox is built from the same rules."""
+
+import os
+import sys
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from snaffle.core.host import Host
+from snaffle.system.sandbox import places
+
+# `protected` is read-only inside a writable folder. In a `private` folder the sandbox has files of its own.
+Access = Literal["read", "write", "protected", "hidden", "private"]
+TEMPORARY = ("/tmp", "/var/tmp")
+_PRIVATE = (*TEMPORARY, "/run", "/proc", "/dev")
+_FOLDS_CASE = sys.platform == "darwin"
+
+
+class Policy:
+    """Of the rules on a path and its parents, the nearest decides. Relative paths start at the workspace."""
+
+    def __init__(
+        self,
+        host: Host,
+        mode: str,
+        allow_hosts: Iterable[str] = (),
+        extra_writable: Iterable[str | Path] = (),
+        extra_readable: Iterable[str | Path] = (),
+        protected: Iterable[str | Path] = (),
+    ) -> None:
+        self._host = host
+        self.read_only = mode != "workspace"
+        self.allow_hosts = tuple(allow_hosts)
+        self.extra_readable = [host.resolve(str(path)) for path in extra_readable]
+        self._extra_writable = [host.resolve(str(path)) for path in extra_writable]
+        self._protected = [host.resolve(str(path)) for path in protected]
+        # Short, as the paths of sockets in it are limited to about 100 bytes.
+        self.tmp = Path(os.path.realpath("/tmp")) / f"snaffle-{os.urandom(6).hex()}" / "tmp"
+
+    def can_read(self, path: Path) -> str | None:
+        """None, or why not."""
+        real = os.path.realpath(path)
+        access = self.access(real)
+        if access == "hidden":
+            return f"The sandbox hides {real}: it is where credentials or an agent's own state are kept."
+        if access != "private":
+            return None
+        if (ours := self.locate(Path(real))) != Path(real):
+            return f"The sandbox has a temporary folder of its own. What commands call {real} is {ours}."
+        return f"The sandbox hides {real}: it belongs to programs outside."
+
+    def can_write(self, path: Path) -> str | None:
+        """None, or why not."""
+        real = os.path.realpath(path)
+        access = self.access(real)
+        if access == "write" or real == os.devnull:
+            return None
+        if access == "protected":
+            return f"The sandbox protects {real}: it holds settings or hooks that take effect outside."
+        writable = self.tmp if self.read_only else f"the project and {self.tmp}"
+        return self.can_read(path) or f"The sandbox allows no writing to {real}, only in {writable}."
+
+    def locate(self, path: Path) -> Path:
+        """Where a path that a sandboxed command named is, in a form that holds inside and outside."""
+        for folder in TEMPORARY:
+            if path.is_relative_to(folder) and self.access(str(path)) == "private":
+                return self.tmp / path.relative_to(folder)
+        return path
+
+    def access(self, real: str) -> Access:
+        return _nearest(self._lookup, real.lower() if _FOLDS_CASE else real)
+
+    @cached_property
+    def _lookup(self) -> dict[str, Access]:
+        return {path.lower(): access for path, access in self.rules.items()} if _FOLDS_CASE else self.rules
+
+    @cached_property
+    def guarded(self) -> list[Path]:
+        """The protected names as programs look them up. They may be links, or not exist."""
+        names = dict.fromkeys(map(_beside, self._sensitive))
+        return [Path(name) for name in names if self.access(os.path.dirname(name)) == "write"]
+
+    @cached_property
+    def rules(self) -> dict[str, Access]:
+        """Real paths and what holds from each down, parents first."""
+        host, real = self._host, os.path.realpath
+        rules: dict[str, Access] = {"/": "read"}
+        for folder in _PRIVATE if sys.platform == "linux" else ():
+            rules[real(folder)] = "private"
+        for path in map(real, self._needed()):
+            if path not in rules and _nearest(rules, path) == "private":
+                rules[path] = "read"
+        secrets = {real(path) for path in places.secrets(host)} - {os.devnull}
+        roots = [real(path) for path in (*self._roots, *self._repositories.values())]
+        for path in sorted({*roots, *secrets}, key=len):
+            outer = _nearest(rules, path)
+            if path in secrets:
+                if outer not in ("hidden", "private"):
+                    rules[path] = "hidden"
+            elif outer != "write":
+                rules[path] = "read" if self.read_only else "write"
+        rules[str(self.tmp)] = "write"
+        for path in sorted(map(real, self.extra_readable), key=len):
+            if _nearest(rules, path) in ("hidden", "private"):
+                rules[path] = "read"
+        for path in sorted(map(real, self._sensitive), key=len):
+            if _nearest(rules, path) == "write":
+                rules[path] = "protected"
+        return dict(sorted(rules.items(), key=lambda rule: len(rule[0])))
+
+    @cached_property
+    def _roots(self) -> list[Path]:
+        host = self._host
+        # A repository of dotfiles does not make the whole home the project.
+        too_wide = Path(os.path.realpath(host.home)).is_relative_to(host.project)
+        extra = (Path(os.path.realpath(path)) for path in self._extra_writable)
+        return [host.workspace if too_wide else host.project, *extra]
+
+    @cached_property
+    def _repositories(self) -> dict[Path, Path]:
+        return {root: folder for root in self._roots if (folder := places.git_folder(root))}
+
+    @cached_property
+    def _sensitive(self) -> list[Path]:
+        paths = [*self._protected, *places.settings(self._host, self._roots)]
+        for root, folder in self._repositories.items():
+            paths += places.git_controls(root, folder, self._host.home)
+        return paths
+
+    def _needed(self) -> Iterable[str | Path]:
+        """What commands need to run, even if it is kept in a temporary folder."""
+        yield from (self._host.home, sys.base_prefix, sys.prefix, Path(__file__).parents[2])
+        for folder in self._host.env.get("PATH", "").split(os.pathsep):
+            if os.path.isabs(folder):
+                in_venv = os.path.exists(f"{folder}/../pyvenv.cfg")
+                yield f"{folder}/.." if in_venv else folder
+
+
+def _beside(path: Path) -> str:
+    return os.path.join(os.path.realpath(path.parent), path.name)
+
+
+def _nearest(rules: dict[str, Access], path: str) -> Access:
+    while path not in rules:
+        path = path.rpartition("/")[0] or "/"
+    return rules[path]

@@ -1,0 +1,66 @@
+"""What the shell tools share: the sandbox's side of a call, and how rules see a command that they start."""
+
+from abc import abstractmethod
+
+from msgspec.structs import replace
+
+from snaffle.core.messages import Json, ToolSpec
+from snaffle.core.tool import Action, Invocation, Output, Tool
+from snaffle.tools.shell.jobs import Jobs, paragraphs
+from snaffle.tools.shell.script import command_of
+
+_OUTSIDE = {"type": "boolean", "description": "Ask the user to run it outside the sandbox"}
+_ADVICE = "If there is no other way, run it again with outside_sandbox: true, which asks the user."
+
+
+class ShellTool(Tool):
+    def __init__(self, jobs: Jobs, name: str, description: str, properties: Json) -> None:
+        """The first property is the one that is required."""
+        self._jobs = jobs
+        if jobs.sandbox:
+            properties = {**properties, "outside_sandbox": _OUTSIDE}
+        schema = {"type": "object", "properties": properties, "required": [next(iter(properties))]}
+        self.spec = ToolSpec(name, description, schema)
+
+    @abstractmethod
+    async def _run(self, call: Invocation) -> Output: ...
+
+    def _is_outside(self, arguments: Json) -> bool:
+        return arguments.get("outside_sandbox") is True
+
+    async def run(self, call: Invocation) -> Output:
+        sandbox = self._jobs.sandbox
+        if sandbox is None or self._is_outside(call.arguments):
+            return await self._run(call)
+        with sandbox.guarding() as undone:
+            output = await self._run(call)
+        reasons = [*undone, sandbox.explain(output.text if output.is_error else "")]
+        if not (hint := " ".join(filter(None, reasons))):
+            return output
+        body, _, status = output.text.rpartition("\n")  # the exit status stays the last line
+        if not status.startswith("[exit status "):
+            body, status = output.text, ""
+        text = paragraphs(body, f"[{hint} {_ADVICE}]", status)
+        return replace(output, text=text, is_error=output.is_error or bool(undone))
+
+
+class JobTool(ShellTool):
+    """A tool whose `start` runs a command, which rules and hooks must see as they see any other."""
+
+    def actions(self, arguments: Json) -> list[Action]:
+        own = {name: value for name, value in arguments.items() if name != "outside_sandbox"}
+        action = arguments.get("action")
+        if self._jobs.sandbox and action in ("start", "send") and self._is_outside(arguments):
+            own["outside_sandbox"] = True  # what is typed into a terminal out there runs out there too
+        if action != "start":
+            return [Action(self.spec.name, own)]
+        return [Action(self.spec.name, own), Action("Bash", {**own, "command": command_of(arguments)})]
+
+    def revise(self, action: Action) -> Json:
+        return {**action.input, "action": "start"} if action.tool == "Bash" else action.input
+
+    def _is_outside(self, arguments: Json) -> bool:
+        if arguments.get("action") == "start":
+            return super()._is_outside(arguments)
+        named = (job for job in self._jobs.listed.values() if arguments.get("id") in (job.id, None))
+        return any(job.executor is self._jobs.workspace.host_executor and job.running for job in named)
