@@ -64,9 +64,10 @@ def test_deeper_files_and_path_rules_wait_for_a_read(host, write):
     deep = write("a/CLAUDE.md", "a")
     write("a/b/AGENTS.md", "b")
     write(".claude/rules/ts.md", '---\npaths:\n  - "a/**/*.{ts,tsx}"\n---\nts')
-    write("~/.claude/rules/py.md", "---\npaths: **/*.py, *.pyi\n---\npy")
+    write("~/.claude/rules/py.md", "---\npaths: **/*.py, *.pyi, !vendor\n---\npy")
     instructions = Instructions(host)
     assert instructions.initial() == []
+    assert instructions.for_path(host.workspace / "vendor/x.py") == []
     assert instructions.for_path(host.home / "x.py") == []
     assert texts(instructions.for_path(host.workspace / "a/b/x.tsx")) == ["a", "b", "ts"]
     assert texts(instructions.for_path(host.workspace / "a/b/x.py")) == ["py"]
@@ -86,5 +87,5 @@ def test_bad_files_cost_a_warning_each(host, write):
     instructions = Instructions(host)
     first, long = texts(instructions.initial())
     assert first == "größe\nzwei" and len(long) < 101_000
-    causes = ["not UTF-8", "not a regular file", "at most 200 paths", "cut to 100,000"]
+    causes = ["not UTF-8", "not a regular file", "over 256 alternatives", "cut to 100,000"]
     assert all(cause in warning for cause, warning in zip(causes, instructions.warnings, strict=True))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from snaffle.core.errors import ToolError
 from snaffle.core.host import Host
 from snaffle.core.tool import Output
+from snaffle.guard import config
 from snaffle.system.executor import Executor
 from snaffle.tools.library import agents, skills
 from snaffle.tools.library.arguments import Placeholders
@@ -164,7 +165,17 @@ from snaffle.core.host import Host
 from snaffle.tools.library import agents, instructions, skills
 host = Host(os.getcwd(), os.environ)
 agents.discover(host), instructions.Instructions(host).for_path(host.workspace / "a")
-print(skills.discover(host).listing(), {"yaml", "pathspec"} & set(sys.modules))
+print(skills.discover(host).listing(), {"yaml"} & set(sys.modules))
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=host.workspace, env=host.env)
     assert printed == b"- s: d set()\n"
+
+
+@pytest.mark.parametrize("folder", [".claude", ".agents", ".snaffle"])
+@pytest.mark.parametrize(
+    "key", ["allowed-tools", "Allowed_Tools", "allowedTools", "a-llowed-tools", "'allowed-tools'"]
+)
+def test_whatever_grants_rights_needs_trust(host, write, folder, key):
+    write(f"{folder}/commands/x.md", f"---\n{key}: Bash\n---\nGo")
+    granted = any(skill.allowed_tools for skill in skills.discover(host).commands())
+    assert not (granted and config.load(host, {}).trusted)

@@ -18,11 +18,12 @@ _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 def _key(name: str) -> str:
-    return re.sub("[-_]", "", name).lower()
+    """A spelling of a key that grants rights must also be one that `snaffle trust` knows."""
+    return re.sub("allowed-?tools", "allowed-tools", name.lower().replace("_", "-"))
 
 
 class Frontmatter:
-    """Keys match whatever their case, hyphens and underscores. A bad value is warned of and left out."""
+    """Keys match in any case, with `-` or `_`. A bad value is warned of and left out."""
 
     def __init__(self, text: str, path: Path, warnings: list[str]) -> None:
         self._path, self._warnings = path, warnings

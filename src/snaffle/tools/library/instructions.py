@@ -1,20 +1,20 @@
 """`AGENTS.md`, `CLAUDE.md` and rules: those for the start, and those that wait until a file is read."""
 
 import os
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from snaffle.core.errors import ToolError
 from snaffle.core.host import Host
 from snaffle.core.text import shorten
+from snaffle.tools.editing.globs import alternatives, glob_matcher
 from snaffle.tools.library.frontmatter import Frontmatter
 from snaffle.tools.library.markdown import mentions, readings, without_block_comments
 from snaffle.tools.library.sources import Source, claude_dir, codex_dir, down_to, markdown_files, read, real
 
 _MAX_HOPS, _MAX_IMPORTS = 4, 200
 _MAX_CHARACTERS = 100_000
-_MAX_GLOBS, _MAX_STARS = 200, 6
 
 
 class InstructionFile(NamedTuple):
@@ -64,7 +64,7 @@ class Instructions:
         if path.is_relative_to(self._project):
             for folder in down_to(path.parent, self._project):
                 self._add_folder(folder)
-        for rule in [rule for rule in self._waiting if self._applies(rule, path)]:
+        for rule in [rule for rule in self._waiting if _applies(rule, path)]:
             self._waiting.remove(rule)
             self._give(rule.path, rule.text, rule.boundary, 0)
         batch, self._batch = self._batch, []
@@ -105,10 +105,13 @@ class Instructions:
         for path in markdown_files(source, self.warnings) if os.path.isdir(source.folder) else ():
             if text := self._read(path, source.boundary):
                 fields = Frontmatter(text, path, self.warnings)
-                globs = _expand_braces(fields.items("paths", ",") or ())
-                if len(globs) > _MAX_GLOBS or any(len(re.findall(r"\*+", g)) > _MAX_STARS for g in globs):
-                    fields.warn(f"skipped: use at most {_MAX_GLOBS} paths, each with {_MAX_STARS} wildcards.")
-                elif globs:
+                globs = fields.items("paths", ",") or ()
+                try:
+                    globs = tuple(choice for glob in globs for choice in alternatives(glob))
+                except ToolError as error:
+                    fields.warn(f"skipped. {error}")
+                    continue
+                if globs:
                     self._waiting.append(_Rule(path, fields.body, source.boundary, base, globs))
                 else:
                     self._give(path, fields.body, source.boundary, 0)
@@ -150,26 +153,13 @@ class Instructions:
             self._batch.append(InstructionFile(path, shorten(text, _MAX_CHARACTERS)))
         self._given.add(real(path))
 
-    def _applies(self, rule: _Rule, path: Path) -> bool:
-        from pathspec import GitIgnoreSpec
 
-        try:
-            spec = GitIgnoreSpec.from_lines(re.sub(r"^\./", "/", glob) for glob in rule.globs)
-        except (ValueError, re.error) as error:
-            if (warning := f"{rule.path}: correct its paths: {error}.") not in self.warnings:
-                self.warnings.append(warning)
-            return False
-        return path.is_relative_to(rule.base) and spec.match_file(path.relative_to(rule.base))
-
-
-def _expand_braces(globs: Iterable[str]) -> tuple[str, ...]:
-    """`*.{ts,tsx}` is two globs. Stops once there are too many."""
-    done: list[str] = []
-    todo = list(globs)[::-1]
-    while todo and len(done) + len(todo) <= _MAX_GLOBS:
-        glob = todo.pop()
-        if group := re.search(r"\{([^{},]*,[^{}]*)\}", glob):
-            todo += [glob[: group.start()] + part + glob[group.end() :] for part in group[1].split(",")]
-        else:
-            done.append(glob)
-    return (*done, *todo)
+def _applies(rule: _Rule, path: Path) -> bool:
+    """As in `.gitignore`, a folder stands for what is in it, and the last pattern that matches decides."""
+    if path.is_relative_to(rule.base):
+        relative = path.relative_to(rule.base)
+        for glob in reversed(rule.globs):
+            names = map(str, (relative, *relative.parents[:-1]))
+            if glob.strip("!./") and any(map(glob_matcher(glob.lstrip("!")), names)):
+                return glob[0] != "!"
+    return False

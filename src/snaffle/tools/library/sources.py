@@ -37,12 +37,14 @@ def down_to(folder: Path, top: Path) -> list[Path]:
 
 def sources(host: Host, kind: str) -> list[Source]:
     """The existing folders of one kind, such as `skills`, strongest first."""
-    user = [host.config_dir, host.home / ".agents", claude_dir(host)]
+    user = [host.config_dir, *([host.home / ".agents"] if kind == "skills" else []), claude_dir(host)]
     project = host.project
     found = [
         Source(folder / name / kind, project)
         for folder in reversed(down_to(host.workspace, project))
         for name in (".snaffle", ".agents", ".claude")
+        # Only the folders that `snaffle trust` looks at.
+        if (name != ".snaffle" or folder == project) and (name != ".agents" or kind == "skills")
         if os.path.isdir(f"{folder}/{name}/{kind}") and real(folder) != real(host.home)
     ]
     return found + [Source(folder / kind, None) for folder in user if os.path.isdir(folder / kind)]
@@ -82,7 +84,7 @@ def markdown_files(source: Source, warnings: list[str], stop_at: str = "") -> li
 def read(path: Path, boundary: Path | None, warnings: list[str]) -> str | None:
     """A file's text. A repository must not be able to send the model other files of the user's."""
     if boundary and not real(path).is_relative_to(boundary):
-        warnings.append(f"Skipped {path}: it leads outside {boundary}. Copy it into the project to use it.")
+        warnings.append(f"Skipped {path}: it leads outside {boundary}. Copy it in to use it.")
         return None
     try:
         return read_user_text(path)
