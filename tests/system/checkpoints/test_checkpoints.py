@@ -3,10 +3,13 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from snaffle.core.errors import SnaffleError
 from snaffle.core.host import Host
@@ -288,3 +291,44 @@ def test_a_store_of_version_1_opens(host):
     (folder / "state.json").write_text('{"version": 2}')
     with pytest.raises(SnaffleError, match="unknown format"):
         checkpoints.save()
+
+
+_STEPS = st.lists(
+    st.tuples(
+        st.sampled_from(
+            ["echo 1 >", "echo 22 >", "rm -rf", "chmod 700", "ln -s a", "mkdir -p", "git init -q"]
+        ),
+        st.sampled_from(["a", "b", "a/b", "a/b/c", "b/a"]),
+    ).map(lambda step: "({} {}) 2>/dev/null || true".format(*step)),
+    min_size=3,
+    max_size=10,
+).map("\n".join)
+
+
+@settings(max_examples=25)
+@given(_STEPS, _STEPS)
+def test_any_commands_can_be_undone(host, setup, damage):
+    def files():
+        return {path: found for path, found in picture(inner.workspace).items() if found[1] is not False}
+
+    inner = Host(Path(tempfile.mkdtemp(dir=host.workspace)), host.env)
+    sh(inner, setup)
+    checkpoints, before = store(inner), files()
+    saved = checkpoints.save()
+    sh(inner, damage)
+    blocked = {path for path, _ in checkpoints.restore(saved).skipped}
+    assert all((inner.workspace / path).exists() for path in blocked)  # by a new repository
+    assert files() == {path: found for path, found in before.items() if path not in blocked}
+
+
+def test_a_deleted_repository_and_pruning_lose_no_borrowed_file(host):
+    sh(host, f"git init -q; {MANY}; {COMMIT}")
+    checkpoints = store(host, 1)
+    checkpoints.save()
+    sh(host, "rm -rf .git")
+    checkpoints.wait()
+    for _ in range(4):
+        (host.workspace / "data").write_bytes(os.urandom(400_000))
+        checkpoints.save()
+    checkpoints.prune()
+    round_trip(host, "rm -r many")

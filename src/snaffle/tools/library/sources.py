@@ -69,7 +69,7 @@ def markdown_files(source: Source, warnings: list[str], stop_at: str = "") -> li
         budget -= len(names)
         if budget < 0 or depth > _MAX_DEPTH:
             warnings.append(
-                f"{source.folder} has over {_MAX_ENTRIES:,} entries or {_MAX_DEPTH} levels, and the rest were "
+                f"{source.folder} has over {_MAX_ENTRIES:,} entries or {_MAX_DEPTH} levels; the rest were "
                 "skipped. Move other things out of it."
             )
             break
