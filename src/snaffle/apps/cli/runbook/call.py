@@ -1,0 +1,90 @@
+"""One call of the command: its flags, who is calling, and the engine's ports."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from snaffle.core.host import Host
+from snaffle.core.keys import Redactor
+from snaffle.core.text import printable
+from snaffle.runbook.errors import Json
+from snaffle.runbook.ports import Actor, Command, Ports, Question, Ran
+from snaffle.runbook.run import Run
+
+
+class Reply(NamedTuple):
+    data: Json
+    text: str
+
+
+class Call:
+    def __init__(self, flags: argparse.Namespace) -> None:
+        self.flags, self.host = flags, Host(Path.cwd(), os.environ)
+        env = self.host.env
+        by_agent = bool(env.get("SNAFFLE_AGENT"))
+        self.actor: Actor = "user" if os.isatty(0) and not by_agent else "agent"
+        self.ports = Ports(
+            run=self._run,
+            home=self.host.home,
+            review_command="" if by_agent else env.get("STATEM_LLM_REVIEW_CMD", ""),
+            ask=self._ask if self.actor == "user" else None,
+            redact=Redactor(env),
+        )
+
+    @property
+    def state_dir(self) -> Path:
+        """As named, or else the nearest `.statem` in the project, so that `cd` does not lose the run."""
+        host = self.host
+        if named := self.flags.state_dir or host.env.get("STATEM_STATE_DIR"):
+            return host.resolve(named)
+        project = host.project
+        folders = [
+            folder for folder in (host.workspace, *host.workspace.parents) if folder.is_relative_to(project)
+        ]
+        return (
+            next((folder for folder in folders if (folder / ".statem").is_dir()), host.workspace) / ".statem"
+        )
+
+    @property
+    def program(self) -> str:
+        return (
+            getattr(self.flags, "command", None) or self.host.env.get("STATEM_COMMAND") or "snaffle runbook"
+        )
+
+    def open(self) -> Run:
+        return self.identify(Run.open(self.state_dir, self.flags.run_id, self.ports, self.actor))
+
+    def identify(self, run: Run) -> Run:
+        run.agent_id = self.flags.agent_id or self.host.env.get("STATEM_AGENT_ID", "")
+        run.agent_role = self.flags.agent_role or self.host.env.get("STATEM_AGENT_ROLE", "")
+        return run
+
+    def read(self, name: str) -> str:
+        """A file, or standard input for `-`."""
+        from snaffle.core.text import MAX_USER_FILE, decode_user_text
+        from snaffle.runbook.yamlfile import read_text
+
+        if name == "-":
+            return decode_user_text(sys.stdin.buffer.read(2 * MAX_USER_FILE + 1), "standard input")
+        return read_text(self.host.resolve(name))
+
+    def _run(self, command: Command) -> Ran:
+        from snaffle.runbook.shell import Shell
+        from snaffle.system.executor import Executor
+
+        # Called by the agent, this is already inside its sandbox. Called by a person, it is not.
+        question = f"The agent wrote this check:\n{command.text}\nRun it as you, in {command.cwd}?"
+        if command.author == "agent" and self.actor == "user" and not confirm(question):
+            return Ran(126, "The user chose not to run it.")
+        return Shell(Executor(self.host.env))(command)
+
+    def _ask(self, question: Question) -> bool | None:
+        return confirm(question.text)
+
+
+def confirm(question: str) -> bool | None:
+    print(f"{printable(question.strip())} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.buffer.readline()
+    return answer.strip().lower() in (b"y", b"yes") if answer else None

@@ -1,0 +1,202 @@
+"""A run on disk: `history.jsonl`, which only grows, and `state.json`, a sealed cache of where it leads.
+
+Each record carries the hash of itself and the one before. While the history's size and times are as the
+cache remembers them, opening a run costs the same at any length. Otherwise the whole chain is checked.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from snaffle.runbook import fold
+from snaffle.runbook.errors import Json, RunbookError
+from snaffle.system.files import write_atomically
+
+VERSION = 1
+_TAIL = len(',"hash":""}') + 64
+
+
+class Head(NamedTuple):
+    """The last record of a history. A caller that keeps it can tell later if the past was changed."""
+
+    seq: int = 0
+    hash: str = ""
+
+
+def digest(value: Any) -> str:
+    if not isinstance(value, bytes):
+        text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+        value = text.encode(errors="backslashreplace")
+    return hashlib.sha256(value).hexdigest()
+
+
+class Journal:
+    def __init__(self, folder: Path, clock: Callable[[], float], pin: Head | None = None) -> None:
+        self.folder, self._clock = folder, clock
+        self._log, self._cache = folder / "history.jsonl", folder / "state.json"
+        self.head = Head(*pin or ())
+        self.state: Json = {}
+        self.news: list[Json] = []
+        self._seen: tuple[list[int], bytes] | None = None
+        self._threads, self._held = threading.RLock(), False
+
+    def exists(self) -> bool:
+        return bool(self.head.seq or self._stamp()[0] or self._cache.exists())
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the run still and bring `state` up to date. No command ever runs under this lock."""
+        with self._threads:
+            if self._held:
+                yield
+                return
+            self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with _flock(self.folder, os.O_RDONLY, fcntl.LOCK_EX):
+                self._held = True
+                try:
+                    self._load()
+                    yield
+                finally:
+                    self._held = False
+
+    @contextmanager
+    def moving(self) -> Iterator[None]:
+        """Be the one mover. A second is refused, not queued: it may be a hook of the first."""
+        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with _flock(self.folder / "move.lock", os.O_RDWR | os.O_CREAT, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            yield
+
+    def append(self, kind: str, /, **fields: Any) -> Json:
+        """Add one record. It is on disk when this returns."""
+        with self.locked():
+            stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self._clock()))
+            event = {"seq": self.head.seq + 1, "ts": stamp, "event": kind, **fields}
+            if not self.head.seq:
+                event["version"] = VERSION
+            body = json.dumps(event, separators=(",", ":"))[:-1].encode()
+            head = Head(event["seq"], digest(self.head.hash.encode() + body))
+            line = b'%s,"hash":"%s"}\n' % (body, head.hash.encode())
+            with open(os.open(self._log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
+                file.write(line)
+                file.flush()
+                os.fsync(file.fileno())
+            if head.seq == 1:
+                for folder in (self.folder, self.folder.parent):
+                    descriptor = os.open(folder, os.O_RDONLY)
+                    os.fsync(descriptor)
+                    os.close(descriptor)
+            self.head = head
+            fold.apply(self.state, json.loads(line))
+            self._save()
+            return event
+
+    def events(self) -> list[Json]:
+        with self.locked():
+            return [json.loads(line) for line in _read(self._log).splitlines()]
+
+    def _stamp(self) -> list[int]:
+        try:
+            found = self._log.stat()
+        except FileNotFoundError:
+            return [0]
+        return [found.st_size, found.st_mtime_ns, found.st_ctime_ns]
+
+    def _save(self) -> None:
+        # File times tick slowly. With this one set back, even an edit within the same tick changes it.
+        os.utime(self._log, ns=(earlier := time.time_ns() - 2 * 10**9, earlier))
+        frame = self.state.get("frames", [{}])[-1]
+        cache = {"version": VERSION, "current": frame.get("node"), "current_entry_id": frame.get("entry")}
+        cache |= {"head": self.head, "stamp": self._stamp(), "state": self.state}
+        body = json.dumps(cache, separators=(",", ":"))[:-1].encode()
+        data = b'%s,"seal":"%s"}' % (body, digest(body).encode())
+        write_atomically(self._cache, data)
+        self._seen = (cache["stamp"], data)
+
+    def _load(self) -> None:
+        stamp, data = self._stamp(), _read(self._cache)
+        if self._seen == (stamp, data):
+            return
+        sealed = data[-66:-2] == digest(data[:-_TAIL]).encode()
+        cache = json.loads(data) if sealed else {}
+        _check_version(cache, self.folder)
+        if not stamp[0] and not sealed and b'"spec_path"' in data:
+            raise RunbookError(f"{self.folder} is a run of StateM. Start another, with a new --run-id.")
+        if cache.get("stamp") == stamp and not self.head.seq:
+            self.head, self.state, self._seen = Head(*cache["head"]), cache["state"], (stamp, data)
+            return
+        damage = self._replay([self.head, Head(*cache.get("head", ()))])
+        self._seen = (self._stamp(), data)
+        if damage:
+            self.append("refused", shortcut="edited_run_files", why=damage, damaged=True)
+        elif data and not sealed:
+            why = "state.json was edited by hand."
+            self.append("refused", shortcut="edited_run_files", why=why)
+            raise RunbookError(f"{why} The edit is undone and recorded. Try again.", reason="run_edited")
+        elif self.head.seq and (cache.get("stamp"), cache.get("state")) != (self._stamp(), self.state):
+            self._save()
+
+    def _replay(self, known: list[Head]) -> str:
+        """Rebuild the state from the records that verify, and say what is wrong with the rest."""
+        data, damage, size = _read(self._log), "", 0
+        state: Json = {}
+        hashes, events = [""], []
+        for line in data.split(b"\n")[:-1]:
+            expected = digest(hashes[-1].encode() + line[:-_TAIL])
+            try:
+                event = json.loads(line)
+                _check_version(event, self.folder)
+                if event["hash"] != expected:
+                    raise ValueError
+                fold.apply(state, json.loads(line))
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                damage = f"Record {len(hashes)} of the history was changed or forged."
+                break
+            hashes.append(expected)
+            events.append(event)
+            size += len(line) + 1
+        for head in known:
+            if not damage and hashes[head.seq : head.seq + 1] != [head.hash]:
+                damage = f"The history was rewritten or rolled back: record {head.seq} is not as it was."
+        if damage and data:
+            write_atomically(self.folder / f"damaged-{digest(data)[:12]}.jsonl", data)
+        if size < len(data):
+            os.truncate(self._log, size)
+        if self.head.seq and not damage:
+            self.news += events[self.head.seq :]
+        self.head, self.state = Head(len(events), hashes[-1]), state
+        return damage
+
+
+def _check_version(record: Json, folder: Path) -> None:
+    if record.get("version", VERSION) != VERSION:
+        raise RunbookError(f"{folder} has format version {record['version']}. Upgrade snaffle to open it.")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
+
+
+@contextmanager
+def _flock(path: Path, flags: int, how: int) -> Iterator[None]:
+    descriptor = os.open(path, flags, 0o600)
+    try:
+        try:
+            fcntl.flock(descriptor, how)
+        except BlockingIOError:
+            advice = "Try again when it ends. A hook or check cannot move its own run."
+            raise RunbookError(f"Another move of this run is under way. {advice}", reason="busy") from None
+        yield
+    finally:
+        # Closing alone would leave it with a child that another thread has just forked.
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)

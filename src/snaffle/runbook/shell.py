@@ -1,0 +1,90 @@
+"""The usual way to run a runbook's commands: `Ports(run=Shell(executor), ...)`."""
+
+import fcntl
+import os
+import subprocess
+import time
+from pathlib import Path
+from typing import IO
+
+from snaffle.runbook.ports import Command, Ran
+from snaffle.system.executor import Executor
+
+_KEPT = 200_000
+_MAX_HOOK_OUTPUT = 100_000_000
+# The wrapper's standard error is the receipt, so the exit code is written even if the engine has died.
+_WRAPPER = '/bin/sh -c "$1" 2>&1; code=$?; echo $code >&2; exit $code'
+
+
+class Shell:
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def __call__(self, command: Command) -> Ran:
+        try:
+            if command.receipt:
+                return self._run_once(command, command.receipt)
+            done = self._executor.run_blocking(
+                ["/bin/sh", "-c", command.text],
+                cwd=command.cwd,
+                env=command.env,
+                stdin=command.stdin.encode(errors="replace"),
+                timeout=command.timeout,
+                limit=_KEPT,
+            )
+        except (OSError, ValueError) as error:
+            return Ran(126, f"The command could not start: {error}")
+        return Ran(done.exit_code, done.text)
+
+    def _run_once(self, command: Command, receipt: Path) -> Ran:
+        """Run a hook, or take over the outcome of the same hook that a killed engine left running."""
+        receipt.parent.mkdir(exist_ok=True)
+        deadline = time.monotonic() + command.timeout
+        with receipt.open("a+b") as codes, receipt.with_suffix(".out").open("a+b") as output:
+            # The wrapper inherits this lock, and so holds it for as long as the hook runs.
+            while not _lock(codes):
+                if time.monotonic() > deadline:
+                    return Ran(None, "An earlier run of this hook is still going.")
+                time.sleep(0.02)
+            codes.seek(0)
+            last = b"".join(codes.read().split()[-1:])
+            if last.isdigit():
+                return Ran(int(last), _ends(output))
+            output.truncate(0)
+            return Ran(self._wait(command, output, codes, deadline), _ends(output))
+
+    def _wait(self, command: Command, output: IO[bytes], codes: IO[bytes], deadline: float) -> int | None:
+        argv = ["/bin/sh", "-c", _WRAPPER, "sh", command.text]
+        process = self._executor.start(argv, cwd=command.cwd, env=command.env, stdout=output, stderr=codes)
+        try:
+            while time.monotonic() < deadline and os.fstat(output.fileno()).st_size < _MAX_HOOK_OUTPUT:
+                try:
+                    code = process.wait(0.1)
+                except subprocess.TimeoutExpired:
+                    continue
+                return code if code >= 0 else 128 - code
+        finally:
+            if process.returncode is None:
+                self._executor.stop(process)
+        if time.monotonic() >= deadline:
+            return None
+        output.write(f"\nStopped after {_MAX_HOOK_OUTPUT:,} bytes of output.".encode())
+        return 137
+
+
+def _lock(file: IO[bytes]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _ends(file: IO[bytes]) -> str:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    data = file.read(_KEPT)
+    if size > _KEPT:
+        file.seek(size - _KEPT // 2)
+        data = data[: _KEPT // 2] + b"\n[output cut]\n" + file.read(_KEPT // 2)
+    return data.decode(errors="replace")
