@@ -26,6 +26,7 @@ class Started(Event):
     version: int
     conversation: str
     workspace: str
+    project: str = ""  # the folder that it was started in, if the workspace is a worktree of that
     forked_from: str = ""
     parent_conversation: str = ""  # of a subagent
 
@@ -105,6 +106,7 @@ class ApprovalAsked(Event):
     actions: tuple[Action, ...]
     reason: str
     rules: tuple[str, ...] = ()
+    preview: str = ""  # the diff of an edit
 
 
 class ApprovalAnswered(Event):

@@ -45,6 +45,10 @@ class Tool(ABC):
     spec: ToolSpec
     read_only = False  # such calls run side by side, and need no checkpoint
 
+    @property
+    def concurrent(self) -> bool:
+        return self.read_only
+
     @abstractmethod
     async def run(self, call: Invocation) -> Output:
         """Carry out a call, or raise `ToolError`. Cancelling it stops whatever it started."""

@@ -1,0 +1,155 @@
+"""The append-only log of one conversation: JSON Lines, one writer at a time."""
+
+import contextlib
+import fcntl
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Union
+
+import msgspec
+
+from snaffle.core import events as kinds
+from snaffle.core.errors import SnaffleError, UsageError
+from snaffle.core.events import Event, Started
+from snaffle.core.text import well_formed
+
+FORMAT_VERSION = 1
+
+_KINDS: Any = tuple(kind for kind in Event.__subclasses__() if kind.__module__ == kinds.__name__)
+_decode: Callable[[bytes], Event] = msgspec.json.Decoder(Union[_KINDS]).decode  # noqa: UP007
+_encode = msgspec.json.Encoder().encode
+
+
+def read_events(path: Path) -> list[Event]:
+    """Every event, abandoned branches included. Safe while another process writes."""
+    try:
+        return _parse(path.read_bytes(), path)[0]
+    except OSError as error:
+        raise SnaffleError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def is_open(path: Path) -> bool:
+    """Whether a process is writing this log."""
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def _parse(data: bytes, path: Path) -> tuple[list[Event], int]:
+    """The events, and the length of the bytes that hold them. A torn last line is left out."""
+    lines = data.split(b"\n")  # Not splitlines: U+2028 and its kin are ordinary text here.
+    events: list[Event] = []
+    length = 0
+    for number, line in enumerate(lines, 1):
+        try:
+            event = _decode(line) if line.strip() else None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            if not any(rest.strip() for rest in lines[number:]):
+                break
+            raise SnaffleError(
+                f"{path}, line {number} is damaged ({error}). Mend or remove that line to open the rest."
+            ) from None
+        length += len(line) + 1
+        if isinstance(event, Started) and event.version > FORMAT_VERSION:
+            raise UsageError(f"{path} has format version {event.version}. Upgrade snaffle to open it.")
+        if event:
+            events.append(event)
+    return events, min(length, len(data))
+
+
+def branch(events: Sequence[Event]) -> list[Event]:
+    """The events that lead to the last one, leaving out whatever was rewound."""
+    chain: list[Event] = []
+    for event in reversed(events):
+        if not chain or event.id <= chain[-1].parent:
+            chain.append(event)
+    return chain[::-1]
+
+
+class Log:
+    """Holds the lock until `close`, or until its process dies."""
+
+    def __init__(self, path: Path, redact: Callable[[str], str] = str) -> None:
+        self.path, self._redact = path, redact
+        self._last = self._length = 0
+        self._unsynced = False
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        except OSError as error:
+            raise self._failure(error) from None
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._file)
+            raise UsageError(
+                f"Conversation {path.parent.name} is open in another process. "
+                "Wait for it to end, or add --fork-session to work on a copy."
+            ) from None
+
+    def recover(self) -> list[Event]:
+        """Read what is there and remove a torn last line. Call it before the first `append`."""
+        data = self.path.read_bytes()
+        events, self._length = _parse(data, self.path)
+        os.ftruncate(self._file, self._length)
+        if self._length and data[self._length - 1] != ord("\n"):
+            self._write(b"\n")
+        self._last = events[-1].id if events else 0
+        return events
+
+    def append(self, event: Event, parent: int | None = None) -> Event:
+        """Write an event, and return it as stored: without keys, and in valid Unicode."""
+        event.id, event.parent = self._last + 1, self._last if parent is None else parent
+        event.time = event.time or time.time()
+        try:
+            written = _encode(event).decode()
+            line = self._redact(written)
+        except UnicodeEncodeError:
+            written = json.dumps(msgspec.to_builtins(event), ensure_ascii=False)
+            line = self._redact(well_formed(written))
+        self._write(line.encode() + b"\n")
+        self._last = event.id
+        return event if line == written else _decode(line.encode())
+
+    def copy(self, events: Sequence[Event]) -> None:
+        """Add another log's events as they are."""
+        self._write(b"".join(_encode(event) + b"\n" for event in events))
+        self._last = events[-1].id if events else self._last
+
+    def sync(self) -> None:
+        """Put what was appended on disk. Called before any effect that the log must explain."""
+        if self._unsynced:
+            try:
+                os.fsync(self._file)
+            except OSError as error:
+                raise self._failure(error) from None
+            self._unsynced = False
+
+    def close(self) -> None:
+        with contextlib.suppress(SnaffleError):
+            self.sync()
+        os.close(self._file)
+
+    def _write(self, data: bytes) -> None:
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(self._file, rest) :]
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                os.ftruncate(self._file, self._length)
+            raise self._failure(error) from None
+        self._length += len(data)
+        self._unsynced = True
+
+    def _failure(self, error: OSError) -> SnaffleError:
+        return SnaffleError(
+            f"Cannot write {self.path}: {error.strerror}. Free some space or set SNAFFLE_HOME to a "
+            "writable folder. What was saved so far still opens."
+        )
