@@ -1,0 +1,66 @@
+"""Telling a check from any other command, and a test file from any other file."""
+
+import re
+import shlex
+
+_CHECKERS = re.compile(
+    r"\[\[?|diff|cmp|grep|tox|nox|mypy|pyright|ruff|flake8|tsc|jest|mocha|rspec|rake|mix|make|ninja|cmake"
+    r"|bazel|just|gcc|g\+\+|cc|clang|rustc|javac|mvn|gradle|dotnet|swift|phpunit|bats|prove|cargo|go|npm"
+    r"|pnpm|yarn|bun|deno|curl|sha256sum|md5sum|jq|.*(test|check|lint|verify).*"
+)
+_INTERPRETER = re.compile(r"(python|pypy)[\d.]*|node|ruby|perl|php|java|bash|sh|Rscript")
+_WRAPPERS = re.compile(r"\w+=.*|!|env|time|timeout|nice|npx|uvx?|poetry|pipenv|bundle|run|exec|[\d.]+[smh]?")
+_NOT_CHECKING = {"install", "add", "remove", "init", "new", "fmt", "format", "clean", "update", "pip", "venv"}
+_HARMLESS = frozenset({"echo", "printf", "true"})
+_HEREDOC = re.compile(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?\n\s*\2(?=\n|$)", re.DOTALL)
+_TEST_FILE = re.compile(
+    r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|conftest\.py|tests?\.\w+)$|[._](test|spec)s?\.\w+$|Tests?\.\w+$"
+)
+
+
+def is_test_file(path: str) -> bool:
+    return bool(_TEST_FILE.search(path))
+
+
+def is_check(command: str) -> bool:
+    """Whether a command's exit status says something about the work.
+
+    `pytest | tail` and `pytest || true` do not, since they succeed whatever pytest finds.
+    """
+    lexer = shlex.shlex(
+        _HEREDOC.sub(r"\3", command.strip()).replace("\\\n", " "), posix=True, punctuation_chars=";&|\n"
+    )
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    try:
+        words = list(lexer)
+    except ValueError:
+        return False
+    chain: list[list[str]] = [[]]  # the last statement, split at &&
+    masked = False
+    for word, previous in zip(words, ["", *words], strict=False):
+        operator = word.strip("\n") or ";"
+        if operator == "&&":
+            chain.append([])
+        elif operator in ("|", "|&"):
+            chain[-1] = chain[-1] if "pipefail" in command else []
+        elif operator == "||":
+            masked = True
+        elif word and (operator == ";" or (operator == "&" and not previous.endswith(">"))):
+            chain, masked = [[]], False
+        else:
+            chain[-1].append(word)
+    while chain and chain[-1][:1] and chain[-1][0] in _HARMLESS:
+        chain.pop()
+    return not masked and bool(chain) and _checks(chain[-1], command)
+
+
+def _checks(words: list[str], whole: str) -> bool:
+    while words and _WRAPPERS.fullmatch(words[0].lstrip("(")):
+        words = words[1:]
+    if not words or {"--version", "--help", "--fix"} & set(words) or _NOT_CHECKING & set(words[1:3]):
+        return False
+    program = words[0].lstrip("(").rpartition("/")[2]
+    if _INTERPRETER.fullmatch(program):
+        inline = len(words) == 1 or words[1] in ("-c", "-e", "-")
+        return not inline or bool(re.search(r"assert|exit|throw|raise|die|test", whole))
+    return words[0].startswith("./") or bool(_CHECKERS.fullmatch(program))

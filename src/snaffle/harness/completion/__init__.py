@@ -1,0 +1,1 @@
+"""Whether the work is done, and what to say if it is not."""

@@ -1,0 +1,26 @@
+"""Sends the model back while the user's check fails."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from snaffle.core.messages import Reply
+from snaffle.core.settings import Section
+from snaffle.core.text import shorten
+from snaffle.harness.completion.standard import CompletionMechanism
+from snaffle.harness.protocols import GO, Verdict
+
+
+class NamedCheck(CompletionMechanism):
+    class Params(Section, frozen=True):
+        chars: Annotated[int, Meta(ge=100, le=20_000)] = 4_000
+
+    params: Params
+
+    async def judge(self, reply: Reply) -> Verdict:
+        check = await self.kernel.named_check()
+        if check is None or check.exit_code == 0:
+            return GO
+        how = "timed out" if check.exit_code is None else "fails"
+        output = shorten(check.output.strip(), self.params.chars)
+        return Verdict("refuse", f"Not done: `{check.command}` {how}.\n{output}\nFix the cause.")

@@ -1,0 +1,23 @@
+"""With no check from the user, asks the model to check its own changes."""
+
+from snaffle.core.messages import Reply
+from snaffle.core.text import shorten
+from snaffle.harness.completion.standard import CompletionMechanism
+from snaffle.harness.protocols import GO, Verdict
+
+
+class OwnCheck(CompletionMechanism):
+    async def judge(self, reply: Reply) -> Verdict:
+        if self.kernel.settings.verify or not await self.kernel.changes():
+            return GO
+        check = await self.kernel.own_check()
+        if check is None:
+            return Verdict(
+                "refuse",
+                "No check has passed since the last change.\nRun the tests, or another command that fails if "
+                "the work is wrong (no pipe or `||` after it). Then give your whole answer again.",
+            )
+        if check.exit_code != 0:
+            failed = f"The last check failed: `{shorten(check.command, 200)}`."
+            return Verdict("refuse", f"{failed}\nFix the cause, and run a check that passes.")
+        return GO

@@ -1,0 +1,1 @@
+"""What the model is given, and keeping it inside the window."""

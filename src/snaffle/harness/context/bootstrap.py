@@ -1,0 +1,154 @@
+"""Describes the workspace at turn zero, which saves the first few turns of looking around."""
+
+import itertools
+import os
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from snaffle.core.settings import Section
+from snaffle.harness.context.standard import ContextMechanism
+
+_MOST_SCANNED = 2_000
+_SKIPPED = {".git", "node_modules", "__pycache__", ".venv", "venv", "target", "dist", "build", "vendor"}
+_PROGRAMS = (
+    "python3 python uv pip poetry pytest node npm pnpm yarn bun cargo go java mvn gradle dotnet ruby php "
+    "gcc clang make cmake git rg jq curl docker apt-get dnf apk brew"
+)
+_LANGUAGES = {
+    "py": "Python",
+    "js": "JavaScript",
+    "jsx": "JavaScript",
+    "ts": "TypeScript",
+    "tsx": "TypeScript",
+    "rs": "Rust",
+    "go": "Go",
+    "java": "Java",
+    "kt": "Kotlin",
+    "c": "C",
+    "cc": "C++",
+    "cpp": "C++",
+    "cs": "C#",
+    "rb": "Ruby",
+    "php": "PHP",
+    "swift": "Swift",
+    "sh": "shell",
+    "ex": "Elixir",
+}
+# A file, a pattern that it must hold, and the command that then runs the tests.
+_TEST_COMMANDS = (
+    ("Makefile", r"(?m)^test\s*:", "make test"),
+    ("pnpm-lock.yaml", "", "pnpm test"),
+    ("yarn.lock", "", "yarn test"),
+    ("package.json", r'"test"\s*:', "npm test"),
+    ("Cargo.toml", "", "cargo test"),
+    ("go.mod", "", "go test ./..."),
+    ("pom.xml", "", "mvn test"),
+    ("gradlew", "", "./gradlew test"),
+    ("uv.lock", "", "uv run pytest"),
+    ("pyproject.toml", "pytest", "pytest"),
+    ("pytest.ini", "", "pytest"),
+)
+
+
+def _entries(folder: Path | str, most: int) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return [entry for entry in itertools.islice(entries, most) if entry.name not in _SKIPPED]
+    except OSError:
+        return []
+
+
+def _head(path: Path) -> str | None:
+    try:
+        if not path.is_file():
+            return None
+        with path.open(encoding="utf-8", errors="replace") as file:
+            return file.read(50_000)
+    except OSError:
+        return None
+
+
+class Bootstrap(ContextMechanism):
+    class Params(Section, frozen=True):
+        files: Annotated[int, Meta(ge=0, le=500)] = 40
+        brief: bool = False  # only the folder and its files
+        git_seconds: Annotated[float, Meta(gt=0, le=10)] = 0.3
+
+    params: Params
+
+    async def begin(self, task: str) -> None:
+        if self.name in self.kernel.history.notes:
+            return
+        workspace = self.kernel.workspace
+        top = _entries(workspace.root, _MOST_SCANNED)
+        names = sorted(entry.name[:80] + "/" * entry.is_dir(follow_symlinks=False) for entry in top)
+        more = " and more" if len(names) > self.params.files else ""
+        facts = {
+            "Folder": str(workspace.root),
+            "Files": ", ".join(names[: self.params.files]) + more or "none",
+        }
+        if not self.params.brief:
+            files = self._sample(top)
+            programs = self._programs()
+            languages = Counter(filter(None, (_LANGUAGES.get(name.rpartition(".")[2]) for name in files)))
+            facts |= {
+                "System": os.uname().sysname,
+                "Git": await self._git(),
+                "Languages": ", ".join(name for name, _ in languages.most_common(4)),
+                "On PATH": " ".join(programs),
+                "Likely test command": self.kernel.settings.verify or self._test_command(files, programs),
+            }
+        self.note("\n".join(f"{label}: {fact}" for label, fact in facts.items() if fact), self.name)
+
+    def _sample(self, top: list[os.DirEntry[str]]) -> list[str]:
+        """File names, breadth first, up to a fixed number however large the tree is."""
+        found = list(top)
+        for entry in found:
+            if len(found) >= _MOST_SCANNED:
+                break
+            if entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
+                found += _entries(entry.path, 100)
+        return [entry.name for entry in found]
+
+    def _programs(self) -> list[str]:
+        folders = dict.fromkeys(
+            filter(None, self.kernel.workspace.host.env.get("PATH", "").split(os.pathsep))
+        )
+        return [name for name in _PROGRAMS.split() if any(os.access(f"{f}/{name}", os.X_OK) for f in folders)]
+
+    def _test_command(self, files: list[str], programs: list[str]) -> str:
+        for name, pattern, command in _TEST_COMMANDS:
+            text = _head(self.kernel.workspace.root / name)
+            if text is not None and re.search(pattern, text):
+                return command
+        if any(name.startswith("test") and name.endswith(".py") for name in files):
+            return "pytest" if "pytest" in programs else "python3 -m unittest"
+        return ""
+
+    async def _git(self) -> str:
+        workspace = self.kernel.workspace
+        git = workspace.host.project / ".git"
+        if not git.exists():
+            return "not a repository"
+        branch = (_head(git / "HEAD") or "a repository").strip().replace("ref: refs/heads/", "branch ")[:100]
+        # `git status` runs the repository's filters, and opening a folder must not run its commands.
+        if re.search(r"(?i)\[\s*(filter|include)", _head(git / "config") or ""):
+            return branch
+        command = (
+            "git -c core.fsmonitor=false --no-optional-locks status --porcelain --branch --ignore-submodules"
+        )
+        try:
+            status = await workspace.host_executor.run(
+                command.split(), cwd=workspace.root, timeout=self.params.git_seconds, limit=20_000
+            )
+        except OSError:
+            return branch
+        if status.exit_code != 0:
+            return branch
+        head, *changed = status.stdout.decode(errors="replace").splitlines()
+        listed = "; ".join(line.strip()[:80] for line in changed[:10]) + "; ..." * (len(changed) > 10)
+        return f"branch {head.removeprefix('## ')[:100]}, {f'changed: {listed}' if changed else 'clean'}"

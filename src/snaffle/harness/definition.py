@@ -1,0 +1,187 @@
+"""A harness as a value: a TOML file that names each module's variant and mechanisms."""
+
+import hashlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from snaffle.core.errors import UsageError, suggest
+from snaffle.core.messages import Json
+from snaffle.core.settings import Section
+from snaffle.core.tomlfile import TomlFile, explain
+from snaffle.harness.lookup import MODULES, find_class
+from snaffle.harness.protocols import Kernel, Modules
+from snaffle.models.profile import CallFormat, EditFormat, Profile
+
+SHIPPED = Path(__file__).parent / "shipped"
+_DEEPEST = 8
+
+
+class _Formats(Section, frozen=True):
+    edit_format: EditFormat | None = None
+    call_format: CallFormat | None = None
+    tools: tuple[str, ...] | None = None
+
+
+class _Module(Section, frozen=True):
+    variant: str | None = None
+    params: Json = {}
+    mechanisms: tuple[str | Json, ...] | None = None
+    add: tuple[str | Json, ...] = ()
+    without: tuple[str, ...] = ()
+
+
+class _File(Section, frozen=True):
+    version: int = 1
+    description: str = ""
+    extends: str | None = None
+    runbook: str | None = None
+    practices: tuple[str, ...] | None = None
+    profile: _Formats = _Formats()
+    loop: _Module = _Module()
+    tool_use: _Module = _Module()
+    observation: _Module = _Module()
+    context: _Module = _Module()
+    completion: _Module = _Module()
+
+
+class Part(NamedTuple):
+    """A variant or a mechanism, with its parameters. `calls` limits it to one call format."""
+
+    name: str
+    code: Any
+    params: Any
+    calls: str | None = None
+    digest: str = ""  # of code that is not snaffle's own
+
+
+class Harness(NamedTuple):
+    name: str
+    description: str
+    formats: Json
+    variants: dict[str, Part]
+    mechanisms: dict[str, list[Part]]
+    runbook: str | None = None
+    practices: tuple[str, ...] = ()
+
+    @property
+    def hash(self) -> str:
+        """Of what the harness does, so that comments and `extends` make no difference."""
+        parts = {
+            module: [
+                (p.name, p.params, p.calls, p.digest)
+                for p in (self.variants[module], *self.mechanisms[module])
+            ]
+            for module in MODULES
+        }
+        whole = msgspec.json.encode([self.formats, parts, self.runbook, self.practices], order="sorted")
+        return hashlib.sha256(whole).hexdigest()[:16]
+
+    def apply_to(self, profile: Profile) -> Profile:
+        return replace(profile, **self.formats)
+
+    def build(self, kernel: Kernel) -> Modules:
+        built = {}
+        for module, variant in self.variants.items():
+            parts = [p for p in self.mechanisms[module] if p.calls in (None, kernel.profile.call_format)]
+            built[module] = variant.code(
+                variant.params, [p.code(p.name, p.params, kernel) for p in parts], kernel
+            )
+        return Modules(**built)
+
+
+def load_harness(name: str, base: Path, folders: list[Path], depth: int = 0) -> Harness:
+    """Load a harness by path from `base`, or by name from `folders` and then from those that ship."""
+    path = _locate(name, base, [*folders, SHIPPED])
+    source = TomlFile.read(path)
+    file = source.convert(_File)
+    if depth > _DEEPEST:
+        raise source.error("extends", f"harnesses extend each other in a circle, or over {_DEEPEST} deep.")
+    parent = Harness("", "", {}, {}, {})
+    if file.extends:
+        # A user's own `default` can build on the one that ships.
+        others = [folder for folder in folders if file.extends != name or not path.is_relative_to(folder)]
+        parent = load_harness(file.extends, path.parent, others, depth + 1)
+    reader = _Reader(source, path.parent)
+    formats = {key: value for key, value in msgspec.structs.asdict(file.profile).items() if value is not None}
+    runbook = file.runbook
+    if runbook and runbook.endswith((".yaml", ".yml", ".json")):
+        runbook = str(path.parent / runbook)
+    return Harness(
+        name,
+        file.description,
+        parent.formats | formats,
+        {m: reader.variant(m, getattr(file, m), parent.variants.get(m)) for m in MODULES},
+        {m: reader.mechanisms(m, getattr(file, m), parent.mechanisms.get(m, [])) for m in MODULES},
+        parent.runbook if runbook is None else runbook or None,
+        parent.practices if file.practices is None else file.practices,
+    )
+
+
+def _locate(name: str, base: Path, folders: list[Path]) -> Path:
+    if "/" in name or name.endswith(".toml") or name in (".", ".."):
+        return base / name / "harness.toml" if (base / name).is_dir() else base / name
+    for folder in folders:
+        for path in (folder / f"{name}.toml", folder / name / "harness.toml"):
+            if path.is_file():
+                return path
+    known = {path.stem for folder in folders if folder.is_dir() for path in folder.iterdir()}
+    raise UsageError(f"There is no harness named {name!r}. {suggest(name, known)} A path works too.")
+
+
+class _Reader:
+    """Resolves the names in one file, and says where in it a mistake is."""
+
+    def __init__(self, source: TomlFile, folder: Path) -> None:
+        self._source, self._folder = source, folder
+
+    def variant(self, module: str, table: _Module, inherited: Part | None) -> Part:
+        if inherited and not table.variant:
+            return self._tuned(module, inherited, table.params, module)
+        name = table.variant or "standard"
+        return self._tuned(module, self._find(module, name, is_variant=True), table.params, module)
+
+    def mechanisms(self, module: str, table: _Module, inherited: list[Part]) -> list[Part]:
+        parts = list(inherited) if table.mechanisms is None else []
+        for name in table.without:
+            if name not in (names := [part.name for part in inherited]):
+                raise self._source.error(f"{module}.{name}", f"{name!r} is not there. {suggest(name, names)}")
+        parts = [part for part in parts if part.name not in table.without]
+        for entry in table.mechanisms or ():
+            parts.append(self._mechanism(module, entry))
+        for entry in table.add:
+            added = self._mechanism(module, entry)
+            same = [n for n, p in enumerate(parts) if p.name == added.name and added.calls in (None, p.calls)]
+            for position in same:
+                parts[position] = self._mechanism(module, entry, parts[position])
+            parts += [] if same else [added]
+        return parts
+
+    def _mechanism(self, module: str, entry: str | Json, present: Part | None = None) -> Part:
+        given = {"name": entry} if isinstance(entry, str) else dict(entry)
+        name, calls = given.pop("name", None), given.pop("calls", None)
+        if not isinstance(name, str):
+            raise self._source.error(module, 'each mechanism needs a name, as in { name = "repeats" }.')
+        if calls not in (None, "native", "text"):
+            raise self._source.error(f"{module}.{name}.calls", "calls: choose from native, text.")
+        part = present or self._find(module, name, is_variant=False)._replace(calls=calls)
+        return self._tuned(module, part, given, f"{module}.{name}")
+
+    def _find(self, module: str, name: str, is_variant: bool) -> Part:
+        try:
+            code, digest = find_class(module, name, self._folder, is_variant)
+        except UsageError as error:
+            raise self._source.error(f"{module}.{name}", str(error)) from None
+        return Part(name, code, code.Params(), digest=digest)
+
+    def _tuned(self, module: str, part: Part, given: Json, where: str) -> Part:
+        if not given:
+            return part
+        try:
+            params = msgspec.convert(msgspec.to_builtins(part.params) | given, part.code.Params)
+        except msgspec.ValidationError as error:
+            key, problem = explain(error, part.code.Params)
+            raise self._source.error(f"{where}.{key}", problem) from None
+        return part._replace(params=params)

@@ -1,0 +1,1 @@
+"""What happens next: call the model, nudge, break a cycle, start again, stop."""

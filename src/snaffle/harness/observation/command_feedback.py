@@ -1,0 +1,68 @@
+"""Says in words that a command failed, what it changed, or that it changed nothing.
+
+A small model reads silence as success, and does not know what an exit status means.
+"""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from snaffle.core.settings import Section
+from snaffle.core.text import shorten
+from snaffle.core.tool import Invocation, Output
+from snaffle.harness.named_files import named_files
+from snaffle.harness.observation.standard import ObservationMechanism
+
+_LARGEST_FILE = 100_000
+_EDITS_IN_PLACE = re.compile(r"\b(sed|perl)\b[^|;&]* -\w*i")
+
+
+class CommandFeedback(ObservationMechanism):
+    class Params(Section, frozen=True):
+        chars: Annotated[int, Meta(ge=100, le=5000)] = 600  # of each file or difference shown
+
+    params: Params
+
+    def reset(self) -> None:
+        self._before: dict[str, str] = {}
+
+    def before(self, call: Invocation) -> None:
+        self._before = self._files(call)
+
+    def _files(self, call: Invocation) -> dict[str, str]:
+        return named_files(self.kernel.workspace, str(call.arguments.get("command", "")), _LARGEST_FILE)
+
+    async def show(self, call: Invocation, output: Output) -> Output:
+        if output.exit_code is None:
+            return output
+        before, after = self._before, self._files(call)
+        said = [
+            self._change(name, before.get(name), text)
+            for name, text in after.items()
+            if before.get(name) != text
+        ]
+        if output.exit_code:
+            said.append("The command failed. Try a different one.")
+        elif not said and _EDITS_IN_PLACE.search(call.arguments["command"]):
+            said = [
+                f"Nothing matched, so {name} did not change. It holds:\n"
+                + shorten(text.rstrip(), self.params.chars)
+                for name, text in after.items()
+            ]
+        if not said:
+            return output
+        self.fire()
+        shown = output.text.removeprefix("(no output)").strip()
+        return replace(output, text="\n".join(filter(None, [shown, *said[:4]])))
+
+    def _change(self, name: str, before: str | None, after: str) -> str:
+        if before is None:
+            content = shorten(after.rstrip(), self.params.chars)
+            return f"{name} was created:\n{content}" if content else f"{name} was created, empty."
+        import difflib
+
+        lines = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm=""))[2:]
+        difference = "\n".join(line for line in lines if not line.startswith("@@"))
+        return f"{name} changed:\n{shorten(difference, self.params.chars)}"

@@ -1,0 +1,1 @@
+"""Which tools are offered in which dialect, and how a reply becomes calls."""
