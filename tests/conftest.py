@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from program import Program
 
 from snaffle.core.host import Host
 from snaffle.core.settings import Settings
 from snaffle.system.executor import Executor
+from snaffle.testing import ScriptedModel
 from snaffle.tools.workspace import Workspace
 
 settings.register_profile(
@@ -64,3 +66,19 @@ def workspace(host):
     )
     made.events, made.told = events, told
     return made
+
+
+@pytest.fixture
+def model():
+    """A scripted model with an empty script. A request that it rejects fails the test."""
+    with ScriptedModel() as scripted:
+        yield scripted
+    assert not scripted.rejections
+
+
+@pytest.fixture
+def snaffle(host, model):
+    """The real command, in the empty workspace, talking to `model`."""
+    program = Program(host, model)
+    yield program
+    program.stop_all()

@@ -76,9 +76,16 @@ class Permissions:
         with store.editing(self._host) as record:
             record.allow = list(dict.fromkeys([*record.allow, *rules]))
 
-    def narrowed(self, mode: Mode | None = None, deny: Iterable[str] = ()) -> "Permissions":
-        """For a subagent or a runbook's state. A call must pass under its mode and under this one's."""
+    def narrowed(
+        self, mode: Mode | None = None, deny: Iterable[str] = (), host: Host | None = None
+    ) -> "Permissions":
+        """For a subagent or a runbook's state. A call must pass under its mode and under this one's.
+
+        With `host`, its workspace, such as a worktree, takes the place of this one's.
+        """
         child = copy.copy(self)
+        if host:
+            child._host, child._folders = host, [host.workspace, *self._folders[1:]]
         child._parent, child._mode = self, mode
         child._rules = [*(parse(text, "deny", "this task's limits") for text in deny), *self._rules]
         return child

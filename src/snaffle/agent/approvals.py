@@ -1,0 +1,39 @@
+"""Questions for a person. An answer arrives only as a command from a front end."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+
+from snaffle.core.commands import Approve
+from snaffle.core.events import ApprovalAnswered, ApprovalAsked, Emit
+from snaffle.core.tool import Action
+
+
+class Approvals:
+    def __init__(self, interactive: bool) -> None:
+        self.interactive = interactive
+        self._waiting: dict[str, asyncio.Future[Approve]] = {}
+        self._one_at_a_time = asyncio.Lock()
+
+    async def ask(
+        self, emit: Emit, actions: Sequence[Action], reason: str, rules: Sequence[str] = (), preview: str = ""
+    ) -> ApprovalAnswered:
+        """With nobody there, the answer is `absent`."""
+        request = os.urandom(6).hex()
+        answered = ApprovalAnswered(request, "absent")
+        async with self._one_at_a_time:
+            self._waiting[request] = waiting = asyncio.get_running_loop().create_future()
+            try:
+                emit(ApprovalAsked(request, tuple(actions), reason, tuple(rules), preview))
+                if self.interactive:
+                    command = await waiting
+                    answered = ApprovalAnswered(request, command.answer, command.reason)
+            finally:
+                del self._waiting[request]
+        emit(answered)
+        return answered
+
+    def answer(self, command: Approve) -> None:
+        waiting = self._waiting.get(command.request)
+        if waiting and not waiting.done():
+            waiting.set_result(command)

@@ -1,0 +1,133 @@
+"""Puts a kernel together from options, settings and a conversation."""
+
+import contextlib
+from pathlib import Path
+
+from snaffle.agent.approvals import Approvals
+from snaffle.agent.conversation import Conversation
+from snaffle.agent.kernel import Kernel
+from snaffle.agent.options import Options, load_config, to_remember, with_remembered
+from snaffle.agent.plugins import installed_tools
+from snaffle.agent.site import Site
+from snaffle.agent.team import Team
+from snaffle.core import store
+from snaffle.core.budget import Budget
+from snaffle.core.errors import UsageError
+from snaffle.core.events import Emit, Notice, Started
+from snaffle.core.host import Host
+from snaffle.guard.config import Config
+from snaffle.guard.permissions import Permissions
+from snaffle.harness.definition import Harness, load_harness
+from snaffle.models.choice import choose
+from snaffle.system.executor import Executor
+from snaffle.tools.mcp.config import find_servers
+
+
+def harness_for(host: Host, config: Config) -> Harness:
+    folders = [config.project_files / ".snaffle" / "harnesses"] if config.project_files else []
+    folders += [] if config.settings.bare else [host.config_dir / "harnesses"]
+    name = config.settings.harness
+    return load_harness(str(host.resolve(name)) if "/" in name else name, host.workspace, folders)
+
+
+async def assemble(host: Host, options: Options, listener: Emit) -> Kernel:
+    """Wrong settings are found before a new conversation is made, so that they leave none behind."""
+    with contextlib.ExitStack() as undo:
+        conversation, flags, project = None, dict(options.flags), host
+        if options.resume or options.latest:
+            conversation = _reopen(host, options, listener)
+            undo.callback(conversation.log.close)
+            started = conversation.events()[0]
+            flags = with_remembered(flags, conversation.events(), host)
+            if isinstance(started, Started) and not options.fork:
+                host = _where_it_ran(host, started, conversation)
+                project = Host(Path(started.project), host.env) if started.project else host
+        config = load_config(project, flags, options.config_ref)
+        harness, settings = harness_for(project, config), config.settings
+        choice = choose(settings, host)
+        if settings.fallback_model:
+            choose(settings, host, settings.fallback_model)
+        if options.worktree and conversation is None:
+            from snaffle.system import worktree
+
+            host = Host(worktree.create(host, Executor(host.env), "run"), host.env)
+        name = conversation.id if conversation else options.conversation or store.new_id()
+        path = conversation.path if conversation else store.log_path(project, name)
+        site = Site(host, config, path.parent / "artifacts")
+        undo.callback(site.close, False)
+        if conversation is None:
+            origin = {} if host is project else {"project": str(project.workspace)}
+            conversation = Conversation.start(host, path, listener, **origin)
+            undo.callback(conversation.log.close)
+        team = Team(
+            host, settings, harness, Budget(settings), Approvals(options.interactive), conversation.path
+        )
+        team.tools = [*(() if settings.bare else installed_tools()), *options.tools]
+        permissions = Permissions(config, project, sandboxed=site.sandboxed)
+        if host is not project:
+            permissions = permissions.narrowed(host=host)
+        kernel = Kernel(team, site, conversation, permissions, always_verify="verify" in flags)
+        try:
+            _add_servers(kernel, project, options)
+            await kernel.use_model(None)
+            kernel.emit(to_remember(flags | {"model": choice.name if choice.asked else choice.provider}))
+            _give_notices(kernel, project)
+        except BaseException:
+            await kernel.close(keep_services=False)
+            await team.close()
+            raise
+        undo.pop_all()
+    return kernel
+
+
+def _reopen(host: Host, options: Options, listener: Emit) -> Conversation:
+    path = store.find_log(host, options.resume)
+    if options.fork:
+        return Conversation.fork(host, path, listener, options.conversation)
+    return Conversation(host, path, listener)
+
+
+def _where_it_ran(host: Host, started: Started, conversation: Conversation) -> Host:
+    """A run in a worktree goes on there. Any other belongs to its own folder, where its paths make sense."""
+    if str(host.workspace) not in (started.workspace, started.project):
+        raise UsageError(
+            f"Conversation {conversation.id} belongs to {started.project or started.workspace}. "
+            "Resume it there, or add --fork-session to go on with a copy here."
+        )
+    if not Path(started.workspace).is_dir():
+        raise UsageError(f"Its worktree {started.workspace} is gone. Add --fork-session to go on here.")
+    return Host(Path(started.workspace), host.env)
+
+
+def _add_servers(kernel: Kernel, project: Host, options: Options) -> None:
+    config = kernel.site.config
+    found, warnings = find_servers(
+        project,
+        config.project_files,
+        options.mcp_configs,
+        config.settings.bare,
+        disabled=config.disabled_servers,
+    )
+    config.warnings += warnings
+    if found:
+        from snaffle.tools.mcp.servers import Servers
+
+        kernel.team.servers, kernel.team.server_names = Servers(found, kernel.workspace), sorted(found)
+        kernel.team.servers.start()
+
+
+def _give_notices(kernel: Kernel, project: Host) -> None:
+    site, settings = kernel.site, kernel.settings
+    warnings = [*site.config.warnings, *(site.skills.warnings if site.skills else ())]
+    if site.config.skipped:
+        warnings.append(f"Ignored until you run `snaffle trust`: {'; '.join(site.config.skipped)}.")
+    if not site.sandboxed and settings.yes:
+        warnings.append("Full access: with --yes and no sandbox, commands can do all that you can.")
+    elif not site.sandboxed and settings.sandbox is None:
+        warnings.append(
+            f"No sandbox, so edits and commands need approval or --yes. {site.no_sandbox_because}"
+        )
+    for warning in warnings:
+        kernel.emit(Notice(warning, "warning"))
+    if site.host.workspace != project.workspace:
+        kernel.emit(Notice(f"Working in the git worktree {site.host.workspace}."))

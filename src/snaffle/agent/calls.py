@@ -1,0 +1,212 @@
+"""The single path of a tool call: canonical call, hooks, permission, run, hooks, log."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from snaffle.core.errors import SnaffleError, ToolError
+from snaffle.core.events import CallFinished, CallStarted, Recorded
+from snaffle.core.tool import Action, Invocation, Output, Tool
+from snaffle.guard.answers import HookResult
+from snaffle.guard.decision import Decision
+from snaffle.guard.rules import READERS, target
+
+if TYPE_CHECKING:
+    from snaffle.agent.kernel import Kernel
+
+
+class Refused(Exception):
+    """A call may not run. The message is its result."""
+
+
+class CallPath:
+    def __init__(self, kernel: "Kernel") -> None:
+        self._kernel = kernel
+
+    async def run(self, calls: Sequence[Invocation]) -> list[CallFinished]:
+        """Run a reply's calls in order. Neighbours that cannot disturb each other run together."""
+        groups: list[list[tuple[Invocation, Tool | None]]] = []
+        joinable = False
+        for call in calls:
+            tool = None if call.problem else await self._kernel.offer.toolbox.find(call.name)
+            concurrent = tool is None or tool.concurrent
+            if not (concurrent and joinable):
+                groups.append([])
+            groups[-1].append((call, tool))
+            joinable = concurrent
+        results: list[CallFinished] = []
+        for group in groups:
+            tasks = [asyncio.ensure_future(self._shown(*pair)) for pair in group]
+            try:
+                for task in tasks:
+                    results.append(await task)
+                    self._kernel.emit(results[-1])
+            finally:
+                if pending := [task for task in tasks if task.cancel()]:
+                    await asyncio.wait(pending)
+        return results
+
+    async def run_aside(self, call: Invocation, tool: Tool, may_ask: bool = True) -> Output:
+        """Run a call that is not part of the history, such as a check that the agent wrote."""
+        output = await self._execute(call, tool, aside=True, may_ask=may_ask)
+        data = {"call": call.id, "exit_code": output.exit_code, "refused": output.refused}
+        self._kernel.emit(Recorded("aside-finished", data))
+        return output
+
+    async def _shown(self, call: Invocation, tool: Tool | None) -> CallFinished:
+        began = time.monotonic()
+        if tool is None:
+            output = Output(call.problem or f"There is no tool named {call.name!r}.", is_error=True)
+        else:
+            output = await self._execute(call, tool)
+        # Keys go before anything is cut or saved, while they can still be recognised.
+        output = replace(output, text=self._kernel.conversation.redact(output.text))
+        shown = await self._kernel.modules.observation.show(call, output)
+        # A module decides how a result reads, never what happened.
+        output = replace(output, text=shown.text, images=shown.images, artifact=shown.artifact)
+        return CallFinished(call, output, time.monotonic() - began)
+
+    async def _execute(
+        self, call: Invocation, tool: Tool, aside: bool = False, may_ask: bool = True
+    ) -> Output:
+        kernel = self._kernel
+        try:
+            call, actions = await self._admit(call, tool, may_ask)
+        except Refused as refusal:
+            return Output(f"Not run. {refusal}", is_error=True, refused=True)
+        except ToolError as error:
+            return Output(str(error), is_error=True)
+        if not tool.read_only:
+            await kernel.changes_made.before_write()
+        if aside:
+            kernel.emit(Recorded("aside", {"call": call.id, "tool": call.name, "arguments": call.arguments}))
+        else:
+            kernel.emit(CallStarted(call, tuple(actions)))
+            kernel.modules.observation.before(call)
+        kernel.conversation.log.sync()
+        try:
+            output = await tool.run(call)
+        except ToolError as error:
+            output = Output(str(error), is_error=True)
+        except SnaffleError:
+            raise
+        except Exception as error:  # A fault in one tool must not end hours of work.
+            output = Output(f"{call.name} failed: {type(error).__name__}: {error}", is_error=True)
+        return await self._after(call, actions, output)
+
+    async def _admit(self, call: Invocation, tool: Tool, may_ask: bool) -> tuple[Invocation, list[Action]]:
+        """The call as it may run, which a hook can have rewritten."""
+        kernel = self._kernel
+        if kernel.halt:
+            raise Refused(kernel.halt)
+        actions = tool.actions(call.arguments)
+        by_hooks: dict[int, HookResult] = {}
+        for position, action in enumerate(actions if kernel.hooks.has("PreToolUse") else ()):
+            said = await kernel.fire("PreToolUse", action.tool, **_fields(action), tool_use_id=call.id)
+            if reason := said.halt or said.block or (said.permission == "deny" and "A hook denied it."):
+                raise Refused(reason)
+            if said.updated_input is not None:
+                call = _revised(call, tool, actions, Action(action.tool, said.updated_input))
+                actions = tool.actions(call.arguments)
+            by_hooks[position] = said
+        questions = self._questions(actions, by_hooks)
+        if questions and not may_ask:
+            raise Refused(questions[0][1].reason)
+        if questions:
+            call = await self._ask(call, tool, actions, questions)
+            actions = tool.actions(call.arguments)
+        return call, actions
+
+    def _questions(
+        self, actions: list[Action], by_hooks: dict[int, HookResult]
+    ) -> list[tuple[Action, Decision]]:
+        """What a person must decide. Raises if anything is denied."""
+        kernel, questions = self._kernel, []
+        for position, action in enumerate(actions):
+            decision = kernel.permissions.judge(action, kernel.workspace.cwd)
+            if decision.verdict == "deny":
+                raise Refused(decision.reason)
+            if objection := kernel.objection(action):
+                raise Refused(objection)
+            said = by_hooks.get(position) or HookResult()
+            if said.permission == "ask" and decision.verdict == "allow":
+                questions.append((action, Decision("ask", said.reason or "A hook asks for approval.")))
+            elif decision.verdict == "ask":
+                waived = said.permission == "allow" or self._reads_own_files(action)
+                questions += [] if waived and not decision.insists else [(action, decision)]
+        return questions
+
+    def _reads_own_files(self, action: Action) -> bool:
+        if action.tool not in READERS:
+            return False
+        path = target(action, self._kernel.workspace.cwd)
+        folders = [*self._kernel.site.own_folders, *self._kernel.skill_folders]
+        return any(path.resolve().is_relative_to(folder.resolve()) for folder in folders)
+
+    async def _ask(
+        self, call: Invocation, tool: Tool, actions: list[Action], questions: list[tuple[Action, Decision]]
+    ) -> Invocation:
+        kernel, still_open = self._kernel, []
+        for action, decision in questions:
+            said = await kernel.fire("PermissionRequest", action.tool, **_fields(action))
+            if said.permission == "deny" or said.halt:
+                raise Refused(said.block or said.halt or "A hook denied it.")
+            if said.permission != "allow":
+                still_open.append((action, decision))
+            elif said.updated_input is not None:
+                call = _revised(call, tool, actions, Action(action.tool, said.updated_input))
+                self._questions(tool.actions(call.arguments), {})  # Deny rules hold for the new input too.
+        if not still_open:
+            return call
+        reason = " ".join(dict.fromkeys(decision.reason for _, decision in still_open))
+        rules = list(dict.fromkeys(rule for _, decision in still_open for rule in decision.rules))
+        preview = ""
+        if kernel.approvals.interactive:
+            from snaffle.tools.editing.preview import preview as diff_of
+
+            preview = diff_of(tool, call.arguments)
+            kind = "permission_prompt"
+            await kernel.fire("Notification", kind, message=reason, title="snaffle", notification_type=kind)
+        answer = await kernel.approvals.ask(kernel.emit, [a for a, _ in still_open], reason, rules, preview)
+        if answer.answer == "absent":
+            raise Refused(f"{reason} Nobody is here to approve it. Do what you can without it, and say so.")
+        if answer.answer == "no":
+            raise Refused(f"The user declined. {answer.reason}".strip())
+        if answer.answer == "always":
+            kernel.permissions.remember(rules)
+        return call
+
+    async def _after(self, call: Invocation, actions: list[Action], output: Output) -> Output:
+        event = "PostToolUseFailure" if output.is_error else "PostToolUse"
+        for action in actions if self._kernel.hooks.has(event) else ():
+            text = self._kernel.conversation.redact(output.text)
+            response = {"stdout": text, "stderr": "", "interrupted": False, "isImage": bool(output.images)}
+            if action.tool != "Bash":
+                response = {"success": True, "filePath": action.input.get("file_path"), "content": text}
+            outcome = (
+                {"error": text, "is_interrupt": False} if output.is_error else {"tool_response": response}
+            )
+            said = await self._kernel.fire(
+                event, action.tool, **_fields(action), tool_use_id=call.id, **outcome
+            )
+            text = output.text if said.updated_output is None else str(said.updated_output)
+            output = replace(output, text=f"{text}\nA hook says: {said.block}" if said.block else text)
+        return output
+
+
+def _fields(action: Action) -> dict[str, object]:
+    return {"tool_name": action.tool, "tool_input": action.input}
+
+
+def _revised(call: Invocation, tool: Tool, actions: list[Action], action: Action) -> Invocation:
+    from snaffle.harness.tool_use.schema import mismatch
+
+    if len(actions) > 1:
+        raise Refused("A hook rewrote one part of this call. Make the call again, one part at a time.")
+    arguments = tool.revise(action)
+    if wrong := mismatch(arguments, tool.spec.parameters):
+        raise Refused(f"A hook rewrote this call into one that cannot run: {wrong}")
+    return replace(call, arguments=arguments)

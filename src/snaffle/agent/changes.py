@@ -1,0 +1,135 @@
+"""What a turn has changed in the workspace: its checkpoints, and the files that differ."""
+
+import asyncio
+import os
+from typing import TYPE_CHECKING, Literal
+
+from snaffle.core.errors import SnaffleError
+from snaffle.core.events import CallFinished, Checkpointed, Emit, Event, Finished, Notice, Prompted, Replied
+from snaffle.core.host import Host
+from snaffle.system.executor import Executor
+from snaffle.system.threads import in_thread
+
+if TYPE_CHECKING:
+    from snaffle.system.checkpoints.store import Checkpoints
+
+# Running a project's tests leaves these behind, and that is no change to the project.
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"}
+
+
+class Changes:
+    """With `tracked` off, as in a subagent whose parent answers for the workspace, nothing has changed."""
+
+    def __init__(self, host: Host, emit: Emit, limit_mb: int, *, tracked: bool, carry_over: bool) -> None:
+        self._host, self._emit, self._limit_mb = host, emit, limit_mb
+        self._tracked, self._carry_over = tracked, carry_over
+        self._usable = tracked
+        self._opened: Checkpoints | None = None
+        self._lock = asyncio.Lock()
+        self.reset()
+
+    def reset(self) -> None:
+        self._baseline: str | None = None  # where the work began, which may be in an unfinished earlier turn
+        self._start: str | None = None  # where this turn began
+        self._written: set[str] = set()
+        self._forget()
+
+    def _forget(self) -> None:
+        self._now: str | None = None
+        self._kinds: dict[str, str] | None = None
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Replied | CallFinished):
+            self._forget()
+            self._written.update(event.output.changed if isinstance(event, CallFinished) else ())
+        elif isinstance(event, Checkpointed) and event.reason == "turn-start":
+            self._start, self._baseline = event.checkpoint, self._baseline or event.checkpoint
+        elif isinstance(event, Prompted) and not event.steer:
+            self._start = None
+            self._forget()
+        elif isinstance(event, Finished) and (event.status == "done" or not self._carry_over):
+            self.reset()
+
+    @property
+    def _store(self) -> "Checkpoints":
+        if self._opened is None:
+            from snaffle.system.checkpoints.store import Checkpoints
+
+            self._opened = Checkpoints(self._host, Executor(self._host.env), self._limit_mb)
+        return self._opened
+
+    async def before_write(self) -> None:
+        if self._start is None and self._usable:
+            async with self._lock:
+                if self._start is None:
+                    await self.checkpoint("turn-start")
+        self._forget()
+
+    async def checkpoint(self, reason: Literal["turn-start", "turn-end", "transition", "attempt"]) -> None:
+        if reason != "turn-end":
+            self._forget()
+        if now := await self._present():
+            self._emit(Checkpointed(now, reason))
+
+    async def end_turn(self) -> None:
+        if self._start:
+            await self.checkpoint("turn-end")
+
+    async def kinds(self) -> dict[str, str]:
+        """`added`, `modified` or `deleted` for each changed file, by its path from the workspace."""
+        if self._kinds is None:
+            baseline = self._baseline
+            now = await self._present() if baseline else None
+            found = {
+                os.path.relpath(path, self._host.workspace): "modified" for path in sorted(self._written)
+            }
+            if baseline and now:
+                # What file tools wrote outside the workspace, or to ignored files, no checkpoint shows.
+                found = {path: kind for path, kind in found.items() if path.startswith("..")}
+                try:
+                    found |= (
+                        dict(await in_thread(lambda: self._store.changes(baseline, now)))
+                        if now != baseline
+                        else {}
+                    )
+                except SnaffleError as error:
+                    self._give_up(error)
+                    return await self.kinds()
+            self._kinds = {
+                p: kind for p, kind in found.items() if self._tracked and _CACHES.isdisjoint(p.split("/"))
+            }
+        return self._kinds
+
+    async def roll_back(self) -> None:
+        """Undo this turn. The attempt itself stays in a checkpoint."""
+        if not self._usable:
+            raise SnaffleError(
+                "A failed attempt cannot be undone without checkpoints, so there was no other."
+            )
+        if start := self._start:
+            await self.checkpoint("attempt")
+            restored = await in_thread(lambda: self._store.restore(start))
+            for path, reason in restored.skipped:
+                self._emit(Notice(f"{path} was not restored: {reason}", "warning"))
+            self._forget()
+
+    async def close(self) -> None:
+        if self._opened and self._usable:
+            try:
+                await in_thread(self._opened.prune)
+            except SnaffleError as error:
+                self._emit(Notice(f"Old checkpoints were not pruned. {error}", "warning"))
+
+    async def _present(self) -> str | None:
+        if self._now is None and self._usable:
+            try:
+                self._now = await in_thread(self._store.save)
+            except SnaffleError as error:
+                self._give_up(error)
+        return self._now
+
+    def _give_up(self, error: SnaffleError) -> None:
+        self._usable, self._now = False, None
+        self._emit(
+            Notice(f"No checkpoints, so no undo, and changes by commands go unseen. {error}", "warning")
+        )

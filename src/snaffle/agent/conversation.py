@@ -1,0 +1,87 @@
+"""One open conversation: its log, and everything that follows the log."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from snaffle.core import store
+from snaffle.core.errors import UsageError
+from snaffle.core.events import CallFinished, Delta, Emit, Event, Started
+from snaffle.core.history import History
+from snaffle.core.host import Host
+from snaffle.core.keys import Redactor
+from snaffle.core.log import FORMAT_VERSION, Log, branch, read_events
+from snaffle.core.tool import Output
+
+
+class Conversation:
+    def __init__(self, host: Host, path: Path, listener: Emit, **origin: Any) -> None:
+        """Open the log at `path`, or start it with `origin` in its first event."""
+        self.id, self.path, self.listener = path.parent.name, path, listener
+        self.redact = Redactor(host.env)
+        self.observers: list[Callable[[Event], None]] = []
+        self.log = Log(path, self.redact)
+        try:
+            events = self.log.recover()
+            if not events:
+                events = [self.log.append(Started(FORMAT_VERSION, self.id, str(host.workspace), **origin))]
+        except BaseException:
+            self.log.close()
+            raise
+        self._unread: list[Event] | None = branch(events)
+        self._rebuild(self._unread)
+
+    @classmethod
+    def start(cls, host: Host, path: Path, listener: Emit, **origin: str) -> "Conversation":
+        if path.exists():
+            name = path.parent.name
+            raise UsageError(f"The conversation {name} exists already. Open it with --resume {name}.")
+        return cls(host, path, listener, **origin)
+
+    @classmethod
+    def fork(cls, host: Host, source: Path, listener: Emit, name: str | None = None) -> "Conversation":
+        """A copy that goes its own way. Events keep their ids, since compactions refer to them."""
+        events = branch(read_events(source))[1:]
+        forked = cls.start(
+            host, store.log_path(host, name or store.new_id()), listener, forked_from=source.parent.name
+        )
+        forked.log.copy(events)
+        forked._unread = None
+        forked._rebuild(forked.events())
+        return forked
+
+    def events(self) -> list[Event]:
+        """The current branch. It is read again on demand, so that memory does not grow with the log."""
+        return self._unread or branch(read_events(self.path))
+
+    def emit(self, event: Event | Delta) -> None:
+        if isinstance(event, Delta):
+            self.listener(replace(event, text=self.redact(event.text)))
+            return
+        stored = self.log.append(event)
+        self._unread = None
+        self.history.apply(stored)
+        for observe in self.observers:
+            observe(stored)
+        self.listener(stored)
+
+    def rewind(self, event: Event, parent: int) -> None:
+        """Start a new branch with `event`, after the event `parent`. Observers must be made again."""
+        stored = self.log.append(event, parent)
+        self._unread = None
+        self._rebuild(self.events())
+        self.listener(stored)
+
+    def answer_open_calls(self) -> None:
+        """After an interruption: providers reject a call with no result, and no call may run twice."""
+        for call in list(self.history.open_calls.values()):
+            started = call.id in self.history.started_calls
+            text = "Interrupted: it may have run in part." if started else "Interrupted before it ran."
+            self.emit(CallFinished(call, Output(text, is_error=True)))
+
+    def _rebuild(self, events: list[Event]) -> None:
+        self.history = History()
+        for event in events:
+            self.history.apply(event)

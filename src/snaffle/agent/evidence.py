@@ -1,0 +1,100 @@
+"""The checks of a turn, judged by exit status and by whether anything has changed since."""
+
+import re
+from collections import deque
+from typing import NamedTuple
+
+from snaffle.agent.changes import Changes
+from snaffle.core.events import CallFinished, Check, Checked, Compacted, Event, Prompted, Replied
+from snaffle.core.text import shorten
+from snaffle.harness.checks import is_check
+from snaffle.tools.workspace import Workspace
+
+_OUTPUT_CHARS = 20_000
+_CLOCK_SLACK = 0.02  # File times come from a coarser clock than the log's.
+_MOST_LISTED = 10
+
+
+class _Step(NamedTuple):
+    command: str
+    exit_code: int | None
+    time: float
+    wrote: bool
+
+
+class Evidence:
+    """`always` runs the named check even when nothing has changed, as for one on the command line."""
+
+    def __init__(self, workspace: Workspace, changes: Changes, always: bool) -> None:
+        self._workspace, self._changes, self._always = workspace, changes, always
+        self.reset()
+
+    def reset(self) -> None:
+        self._steps: deque[_Step] = deque(maxlen=200)
+        self._fresh = False
+        self.last_named: Check | None = None
+        self.named_failed = False  # at any time in this turn
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Replied):
+            self._fresh = False
+        elif isinstance(event, CallFinished):
+            self._fresh = False
+            call, output = event.call, event.output
+            if output.changed or (call.name not in ("Read", "Glob", "Grep", "Plan") and not output.refused):
+                command = str(call.arguments.get("command", "")) if call.name == "Bash" else ""
+                self._steps.append(_Step(command, output.exit_code, event.time, bool(output.changed)))
+        elif isinstance(event, Checked) and event.check.named:
+            self.last_named, self._fresh = event.check, True
+            self.named_failed |= event.check.exit_code != 0
+        elif isinstance(event, Compacted) and event.kind == "restart":
+            self._steps.clear()
+            self._fresh = False
+        elif isinstance(event, Prompted) and not event.steer:
+            self.reset()
+
+    async def named(self) -> Check | None:
+        workspace = self._workspace
+        command = workspace.settings.verify
+        if not command or not (self._always or self.named_failed or await self._changes.kinds()):
+            return None
+        if not self._fresh:
+            done = await workspace.executor.run(
+                ["bash", "-c", f"exec 2>&1\n{command}"],
+                cwd=workspace.root,
+                # Python would trust a cached file after a fix of the same size in the same second.
+                env={"PYTHONDONTWRITEBYTECODE": "1"},
+                timeout=workspace.settings.verify_timeout,
+            )
+            from snaffle.tools.shell.folding import fold
+
+            workspace.emit(
+                Checked(Check(command, done.exit_code, True, shorten(fold(done.text), _OUTPUT_CHARS)))
+            )
+        return self.last_named
+
+    async def own(self) -> Check | None:
+        later: list[_Step] = []
+        for step in reversed(self._steps):
+            if step.exit_code is not None and is_check(step.command):
+                return None if await self._changed_since(step, later) else Check(step.command, step.exit_code)
+            later.append(step)
+        return None
+
+    def listed(self) -> tuple[Check, ...]:
+        """The last result of each check."""
+        latest = {step.command: step.exit_code for step in self._steps if step.exit_code is not None}
+        own = [Check(command, code) for command, code in latest.items() if is_check(command)]
+        return (*own[-_MOST_LISTED:], *filter(None, [self.last_named]))
+
+    async def _changed_since(self, check: _Step, later: list[_Step]) -> bool:
+        if not later or any(step.wrote for step in later):
+            return bool(later)
+        for path in await self._changes.kinds():
+            try:
+                if (self._workspace.root / path).lstat().st_ctime > check.time - _CLOCK_SLACK:
+                    return True
+            except OSError:  # A deleted file has no time to go by.
+                if any(re.search(r"\b(rm|mv|delete|unlink|remove|clean)\b", step.command) for step in later):
+                    return True
+        return False

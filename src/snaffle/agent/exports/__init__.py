@@ -1,0 +1,1 @@
+"""A conversation in other forms, each derived from its log alone."""

@@ -1,0 +1,109 @@
+"""The `json` and `stream-json` output formats. Their shape follows Claude Code's, which scripts expect."""
+
+import msgspec
+
+from snaffle.agent.result import Result
+from snaffle.core import store
+from snaffle.core.events import CallFinished, CallStarted, Event, Replied
+from snaffle.core.messages import Json, Usage
+
+_SUBTYPES = {"max_turns": "error_max_turns", "max_budget_usd": "error_max_budget_usd"}
+_STOPS = {"end": "end_turn", "length": "max_tokens", "paused": "pause_turn"}
+
+
+def _usage(usage: Usage) -> Json:
+    """In this shape `input_tokens` leaves out the cached ones."""
+    return {
+        "input_tokens": usage.input - usage.cache_read - usage.cache_write,
+        "cache_read_input_tokens": usage.cache_read,
+        "cache_creation_input_tokens": usage.cache_write,
+        "output_tokens": usage.output,
+    }
+
+
+def result_object(result: Result) -> Json:
+    done = result.status == "done"
+    return {
+        "type": "result",
+        "subtype": "success" if done else _SUBTYPES.get(result.cause, "error_during_execution"),
+        "is_error": not done,
+        "result": result.answer,
+        **({} if done else {"errors": [result.reason]}),
+        "session_id": result.conversation,
+        "uuid": store.new_id(),
+        "num_turns": result.turns,
+        "duration_ms": round(result.seconds * 1000),
+        "duration_api_ms": round(result.model_seconds * 1000),
+        "stop_reason": "end_turn" if done else result.cause,
+        "total_cost_usd": result.cost,
+        "usage": _usage(result.usage),
+        "modelUsage": {
+            model: {
+                "inputTokens": _usage(spent.usage)["input_tokens"],
+                "outputTokens": spent.usage.output,
+                "cacheReadInputTokens": spent.usage.cache_read,
+                "cacheCreationInputTokens": spent.usage.cache_write,
+                "costUSD": spent.cost,
+            }
+            for model, spent in result.by_model.items()
+        },
+        "permission_denials": [
+            {"tool_name": call.name, "tool_use_id": call.id, "tool_input": call.arguments}
+            for call in result.refused
+        ],
+        "status": result.status,
+        "exit_code": result.exit_code,
+        "verification": result.assurance,
+        "checks": [msgspec.structs.asdict(check) for check in result.checks],
+        "changed_files": result.changed,
+        "changed_tests": result.changed_tests,
+        "attempts": result.attempts,
+    }
+
+
+def error_object(message: str, exit_code: int) -> Json:
+    """For a run that never began."""
+    fields = {"errors": [message], "status": "failed", "exit_code": exit_code}
+    return {"type": "result", "subtype": "error_during_execution", "is_error": True, **fields}
+
+
+def stream_object(event: Event, conversation: str) -> Json | None:
+    message: Json
+    match event:
+        case Replied(reply=reply):
+            content: list[Json] = (
+                [{"type": "thinking", "thinking": reply.reasoning}] if reply.reasoning else []
+            )
+            content += [{"type": "text", "text": reply.text}] if reply.text else []
+            content += [_tool_use(call.id, call.name, _arguments(call.arguments)) for call in reply.calls]
+            message = {
+                "role": "assistant",
+                "model": reply.origin.model if reply.origin else "",
+                "content": content,
+                "stop_reason": "tool_use" if reply.calls else _STOPS.get(reply.stop, reply.stop),
+                "usage": _usage(reply.usage),
+            }
+        case CallStarted(call=call) if not call.native:
+            message = {"role": "assistant", "content": [_tool_use(call.id, call.name, call.arguments)]}
+        case CallFinished(call=call, output=output):
+            result = {"type": "tool_result", "tool_use_id": call.id, "content": output.text}
+            message = {"role": "user", "content": [result | {"is_error": output.is_error}]}
+        case _:
+            return None
+    return {
+        "type": message["role"],
+        "message": message,
+        "parent_tool_use_id": None,
+        "session_id": conversation,
+    }
+
+
+def _tool_use(identity: str, name: str, arguments: Json) -> Json:
+    return {"type": "tool_use", "id": identity, "name": name, "input": arguments}
+
+
+def _arguments(text: str) -> Json:
+    try:
+        return msgspec.json.decode(text or "{}", type=dict)
+    except (msgspec.DecodeError, RecursionError):
+        return {"unreadable": text}

@@ -1,0 +1,134 @@
+"""Events and results as plain text. Callers make it `printable` before it reaches a terminal."""
+
+from snaffle.agent.result import Result
+from snaffle.core.events import (
+    ApprovalAnswered,
+    ApprovalAsked,
+    CallFinished,
+    CallStarted,
+    Check,
+    Checked,
+    Compacted,
+    Configured,
+    Event,
+    Finished,
+    Fired,
+    Noted,
+    Notice,
+    Prompted,
+    Replied,
+    Retried,
+)
+from snaffle.core.messages import Json, Usage
+
+_MAIN_FIELDS = ("command", "file_path", "pattern", "url", "prompt", "name", "skill", "action", "input")
+_MEANINGS = {
+    "verified": "your check passed",
+    "self-checked": "only the model's own check passed",
+    "unverified": "no check has passed",
+}
+_COMPACTIONS = {
+    "trim": "Moved old results out of the context.",
+    "summary": "Summarised the older steps.",
+    "drop": "Moved the older steps out of the context.",
+    "restart": "Rolled the attempt back, to start again.",
+}
+
+
+def one_line(text: str, width: int = 120) -> str:
+    line = " ".join(text[: 4 * width].split())
+    return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
+def call_title(name: str, arguments: Json) -> str:
+    main = next((arguments[field] for field in _MAIN_FIELDS if arguments.get(field)), "")
+    return f"{name} {one_line(str(main))}".strip()
+
+
+def money(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:.4f}" if cost < 1 else f"${cost:.2f}"
+
+
+def token_summary(usage: Usage) -> str:
+    return f"{usage.input:,} tokens in ({usage.cache_read:,} cached), {usage.output:,} out"
+
+
+def check_line(check: Check) -> str:
+    code = check.exit_code
+    outcome = "passed" if code == 0 else "timed out" if code is None else f"failed ({code})"
+    return f"{'Your' if check.named else 'Own'} check {outcome}: {one_line(check.command)}"
+
+
+def progress_line(event: Event) -> str:
+    """What is worth saying of an event while the work goes on; often nothing."""
+    match event:
+        case CallStarted(call=call):
+            return f"> {call_title(call.name, call.arguments)}"
+        case CallFinished(call=call, output=output) if call.problem or output.refused:
+            return f"! {call.name}: {one_line(output.text, 300)}"
+        case CallFinished(output=output) if output.is_error:
+            return f"  exit status {output.exit_code}" if output.exit_code else f"  {one_line(output.text)}"
+        case Replied(reply=reply) if reply.calls and reply.text.strip():
+            return one_line(reply.text, 300)
+        case Retried():
+            return f"Try {event.attempt} failed; waiting {event.wait:.1f} s: {one_line(event.reason, 300)}"
+        case Checked(check=check):
+            return check_line(check)
+        case Compacted():
+            return _COMPACTIONS[event.kind]
+        case Fired(module="loop" | "completion", detail="nudge" | "refuse"):
+            return f"Sent back by {event.mechanism}."
+        case Notice():
+            return event.text
+    return ""
+
+
+def result_lines(result: Result) -> list[str]:
+    """What a person needs to know of a turn besides its answer."""
+    lines = [result.reason] if result.reason else []
+    lines += [f"Needs approval: {call_title(action.tool, action.input)}" for action in result.unapproved[:10]]
+    if result.changed:
+        lines.append(f"Changed: {_some(result.changed)}")
+    if result.changed_tests:
+        lines.append(f"Test files changed or deleted: {_some(result.changed_tests)}")
+    lines += map(check_line, result.checks)
+    attempts = f" in {result.attempts} attempts" if result.attempts > 1 else ""
+    meaning = _MEANINGS[result.assurance] if result.changed or result.checks else "nothing changed"
+    lines.append(f"Result: {result.status}{attempts}, {result.assurance} ({meaning}).")
+    turns = f"{result.turns} turn{'s' * (result.turns != 1)}"
+    lines.append(
+        f"{turns}, {result.seconds:.1f} s, {token_summary(result.usage)}, cost {money(result.cost)}."
+    )
+    return lines
+
+
+def transcript_entry(event: Event) -> str:
+    """An event in full, for reading a conversation afterwards."""
+    match event:
+        case Configured():
+            return f"[{event.model}, profile {event.profile}, harness {event.harness} {event.harness_hash}]"
+        case Prompted():
+            return f"\nUser: {event.message.text}"
+        case Noted() if event.text:
+            return _indented(f"Note from {event.source}:", event.text)
+        case Replied(reply=reply):
+            return f"\nModel: {reply.text.strip()}" if reply.text.strip() else ""
+        case CallStarted(call=call):
+            return f"> {call_title(call.name, call.arguments)}"
+        case CallFinished(call=call, output=output):
+            return _indented(f"! {call.name}" if call.problem or output.refused else "", output.text)
+        case ApprovalAsked():
+            return f"? {event.reason}"
+        case ApprovalAnswered():
+            return f"  answer: {event.answer} {event.reason}".rstrip()
+        case Finished():
+            return f"\n[{event.status}, {event.assurance}] {event.reason}".rstrip()
+    return progress_line(event)
+
+
+def _indented(title: str, text: str) -> str:
+    return "\n".join([*filter(None, [title]), *(f"  {line}" for line in text.rstrip().split("\n"))])
+
+
+def _some(paths: tuple[str, ...], most: int = 20) -> str:
+    return ", ".join(paths[:most]) + (f" and {len(paths) - most} more" if len(paths) > most else "")

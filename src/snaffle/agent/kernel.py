@@ -1,0 +1,289 @@
+"""The kernel of one conversation: what the five modules may do, under limits that they cannot change."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from snaffle.agent import toolkit
+from snaffle.agent.calls import CallPath
+from snaffle.agent.changes import Changes
+from snaffle.agent.conversation import Conversation
+from snaffle.agent.evidence import Evidence
+from snaffle.agent.role import Role
+from snaffle.agent.site import Site
+from snaffle.agent.supervisor import Supervisor
+from snaffle.agent.team import Team
+from snaffle.core.errors import BudgetExceeded
+from snaffle.core.events import (
+    CallFinished,
+    Check,
+    Compacted,
+    Configured,
+    Delta,
+    Event,
+    Noted,
+    Notice,
+    Prompted,
+    Replied,
+    Spent,
+)
+from snaffle.core.history import History
+from snaffle.core.messages import Reply, UserMessage
+from snaffle.core.model import Model, Request
+from snaffle.core.tool import Action, Invocation
+from snaffle.guard.answers import HookResult
+from snaffle.guard.hooks import Hooks
+from snaffle.guard.permissions import Permissions
+from snaffle.harness.protocols import Modules, Offer
+from snaffle.models.choice import Choice
+from snaffle.models.profile import Profile
+from snaffle.tools.shell.catalog import Shell
+from snaffle.tools.toolbox import Toolbox
+from snaffle.tools.workspace import Workspace
+
+
+class Interruption(Exception):
+    """Leaves the loop from inside the kernel: to halt, or to enter it again with another model's modules."""
+
+
+class Kernel:
+    choice: Choice
+    profile: Profile
+    modules: Modules
+    offer: Offer
+    _model: Model
+
+    def __init__(
+        self,
+        team: Team,
+        site: Site,
+        conversation: Conversation,
+        permissions: Permissions,
+        *,
+        role: Role | None = None,
+        always_verify: bool = False,
+    ) -> None:
+        self.team, self.site, self.conversation, self.permissions = team, site, conversation, permissions
+        self.role, self.approvals = role, team.approvals
+        self.settings = replace(team.settings, verify=None, attempts=1) if role else team.settings
+        self.inbox: list[Noted | Prompted] = []  # for the model, when it is next asked
+        self.supervisors: list[Supervisor] = []
+        self.skill_folders: set[Path] = set()
+        self.at_turn_end: list[Callable[[], None]] = []
+        self.halt: str | None = None  # why a hook has stopped the turn
+        self.next_model: str | None = None  # takes over before the next request
+        self.fallback = self.settings.fallback_model
+        self.workspace = Workspace(
+            host=site.host,
+            settings=self.settings,
+            executor=site.executor,
+            host_executor=site.host_executor,
+            artifacts=site.artifacts,
+            emit=self.emit,
+            tell=lambda text: self.inbox.append(Noted(text, "job")),
+            cwd=site.host.workspace,
+            readable=lambda path: site.readable(path) and self.permissions.readable(path),
+        )
+        self.shell = Shell(self.workspace)
+        self.hooks = Hooks(
+            site.config,
+            site.host,
+            site.host_executor,
+            self.emit,
+            session_id=team.transcript.parent.name,
+            transcript_path=team.transcript,
+            ask_model=self._ask_for_hook,
+        )
+        self.changes_made = Changes(
+            site.host,
+            self.emit,
+            self.settings.checkpoint_limit_mb,
+            tracked=role is None,
+            carry_over=not team.approvals.interactive,
+        )
+        self.evidence = Evidence(self.workspace, self.changes_made, always_verify)
+        self.calls = CallPath(self)
+        self._compacted: Compacted | None = None
+        self._built = False
+        self._requests = 0
+
+    async def use_model(self, name: str | None) -> None:
+        """Connect to a model, or to the settings' own, and build the modules for its profile."""
+        self.choice, self._model = await self.team.model(name, self, self.emit)
+        self.profile = self.team.harness.apply_to(self.choice.profile)
+        await self.rebuild()
+
+    async def rebuild(self) -> None:
+        """Make the modules, and all other state, from the log."""
+        await self._close_modules()
+        self.modules, self._built = self.team.harness.build(self), True
+        self.workspace.seen.clear()
+        self.changes_made.reset()
+        self.evidence.reset()
+        observers: list[Callable[[Event], None]] = [self._observe, self.changes_made.observe]
+        observers += [self.evidence.observe, *(module.observe for module in self.modules.all)]
+        self.conversation.observers = observers
+        for event in self.conversation.events():
+            for observe in observers:
+                observe(event)
+        self._compacted = None
+        self.offer = self.modules.tool_use.offer()
+        self._log_configuration()
+
+    def _log_configuration(self) -> None:
+        offer, harness, before = self.offer, self.team.harness, self.history.configured
+        parts = [self.modules.context.system(), offer.instructions, self.settings.append_system_prompt]
+        now = Configured(
+            model=self.choice.name,
+            profile=self.profile.name,
+            profile_hash=self.choice.profile_hash,
+            harness=harness.name,
+            harness_hash=harness.hash,
+            system="\n".join(filter(None, [*parts, self.role.system if self.role else ""])),
+            tools=tuple(tool.spec for tool in offer.toolbox.offered.values()) if offer.native else (),
+            example=offer.example,
+            grammar=offer.grammar,
+            endpoint=self.choice.base_url,
+        )
+        if before is None or replace(before, id=0, parent=0, time=0.0) != now:
+            self.emit(now)
+        if before and before.model != now.model and self.history.messages:
+            moved = f"The model changes from {before.model} to {now.model}."
+            self.emit(Notice(f"{moved} It is sent the history without reasoning state that it cannot read."))
+
+    def _observe(self, event: Event) -> None:
+        if isinstance(event, CallFinished):
+            self.workspace.seen.update(event.output.seen)
+        elif isinstance(event, Compacted) and event.kind == "restart":
+            self.workspace.seen.clear()
+        elif isinstance(event, Compacted):
+            self._compacted = event
+
+    @property
+    def history(self) -> History:
+        return self.conversation.history
+
+    @property
+    def jobs_running(self) -> bool:
+        return bool(self.shell.jobs())
+
+    def emit(self, event: Event | Delta) -> None:
+        self.conversation.emit(event)
+
+    def toolbox(self) -> Toolbox:
+        return toolkit.gather(self)
+
+    def objection(self, action: Action) -> str | None:
+        """Why the sandbox's policy, a runbook or a parent's runbook forbids a call."""
+        others = [s.objection for s in self.supervisors] + ([self.role.objection] if self.role else [])
+        return next(filter(None, (ask(action) for ask in [self.site.objection, *others])), None)
+
+    async def ask(self) -> Reply:
+        await self._catch_up()
+        if self.halt or self.next_model:
+            raise Interruption
+        self.team.budget.take_turn()
+        self._requests += 1
+        if self.role and self.role.max_turns and self._requests > self.role.max_turns:
+            raise BudgetExceeded("max_turns", f"It used all of its {self.role.max_turns} turns.")
+        history, configured = self.history, self.history.configured
+        assert configured
+        request = Request(
+            configured.system,
+            [*configured.example, *history.messages],
+            configured.tools,
+            configured.grammar,
+            cache_key=self.conversation.id,
+            rewritten=history.rewritten and history.rewritten + len(configured.example),
+            # With another model at hand, an outage is not worth waiting out.
+            deadline=None if self.fallback else self.team.budget.deadline,
+        )
+        self.conversation.log.sync()
+        began = time.monotonic()
+        reply = await self._model.complete(request, self.emit)
+        self.team.budget.spent += reply.cost or 0
+        self.emit(Replied(reply, time.monotonic() - began))
+        return reply
+
+    async def _catch_up(self) -> None:
+        """Tell hooks and supervisors what has happened, and the model what was waiting for it."""
+        if compacted := self._compacted:
+            self._compacted = None
+            await self.fire("PostCompact", "auto", trigger="auto", compact_summary=compacted.note)
+            await self.fire("SessionStart", "compact", source="compact")
+        for supervisor in self.supervisors:
+            await supervisor.before_request()
+        while self.inbox:
+            self.emit(self.inbox.pop(0))
+
+    async def ask_aside(self, purpose: str, system: str, text: str, model: str | None = None) -> Reply:
+        self.team.budget.check()
+        choice, connection = await self.team.model(model or self.model_name, purpose, self.emit)
+        request = Request(
+            system, [UserMessage(self.conversation.redact(text))], deadline=self.team.budget.deadline
+        )
+        reply = await connection.complete(request, lambda e: None if isinstance(e, Delta) else self.emit(e))
+        self.team.budget.spent += reply.cost or 0
+        self.emit(Spent(purpose, choice.name, reply.usage, reply.cost))
+        return reply
+
+    @property
+    def model_name(self) -> str:
+        """A name that chooses the present model again."""
+        return f"{self.choice.provider}/{self.choice.asked}"
+
+    async def _ask_for_hook(self, prompt: str) -> str:
+        return (await self.ask_aside("hook", "Answer as asked.", prompt, self.settings.review_model)).text
+
+    async def run(self, calls: Sequence[Invocation]) -> list[CallFinished]:
+        return await self.calls.run(calls)
+
+    async def changes(self) -> list[str]:
+        return list(await self.changes_made.kinds())
+
+    async def named_check(self) -> Check | None:
+        return await self.evidence.named()
+
+    async def own_check(self) -> Check | None:
+        return await self.evidence.own()
+
+    async def restart(self, note: str) -> None:
+        await self.shell.close(keep_services=False)
+        await self.changes_made.roll_back()
+        self.workspace.cwd = self.workspace.root
+        self.inbox[:] = [waiting for waiting in self.inbox if isinstance(waiting, Prompted)]
+        self.emit(Compacted("restart", note=note))
+
+    async def may_compact(self) -> bool:
+        return not (await self.fire("PreCompact", "auto", trigger="auto", custom_instructions="")).block
+
+    async def fire(self, event: str, subject: str | None, **fields: Any) -> HookResult:
+        """Run an event's hooks, and take up what they add: context, variables, or the wish to halt."""
+        if not self.hooks.has(event):
+            return HookResult()
+        if self.role:
+            fields = {"agent_id": self.conversation.id, "agent_type": self.role.name, **fields}
+        self.conversation.log.sync()
+        said = await self.hooks.fire(
+            event, subject, permission_mode=self.permissions.mode, cwd=str(self.workspace.cwd), **fields
+        )
+        self.halt = self.halt or said.halt
+        self.shell.env.update(said.env)
+        self.inbox += [Noted(text, "hook") for text in said.context]
+        return said
+
+    async def _close_modules(self) -> None:
+        for module in self.modules.all if self._built else ():
+            await module.close()
+
+    async def close(self, keep_services: bool) -> None:
+        await self.shell.close(keep_services)
+        await self._close_modules()
+        for supervisor in self.supervisors:
+            await supervisor.close()
+        await self.hooks.close()
+        await self.changes_made.close()
+        await self.team.release(self)

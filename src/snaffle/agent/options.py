@@ -1,0 +1,70 @@
+"""What a front end chooses when it opens an agent, and what a resumed conversation remembers of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from snaffle.core.errors import UsageError
+from snaffle.core.events import Event, Finished, Prompted, Recorded
+from snaffle.core.host import Host
+from snaffle.core.tool import Tool
+from snaffle.guard import config as configuration
+from snaffle.guard.config import Config
+
+TOPIC = "flags"
+_MODEL_FLAGS = ("model", "base_url", "profile", "context_window")
+# Rights and budgets are never remembered: each run states its own. Limits are.
+_LASTING_FLAGS = ("effort", "harness", "fallback_model", "append_system_prompt", "bare")
+_UNFINISHED_FLAGS = ("verify", "attempts", "runbook")
+
+
+@dataclass(frozen=True)
+class Options:
+    flags: dict[str, Any] = field(default_factory=dict)  # fields of `Settings`, which beat every file
+    resume: str | None = None  # a conversation's id, or its start
+    latest: bool = False  # resume this workspace's latest conversation
+    fork: bool = False
+    conversation: str | None = None  # the id for a new conversation or a fork
+    config_ref: str | None = None
+    worktree: bool = False
+    mcp_configs: Sequence[Path] = ()
+    tools: Sequence[Tool] = ()
+    interactive: bool = False  # someone will answer `ApprovalAsked`
+
+
+def unfinished(events: Sequence[Event]) -> bool:
+    last = next((event for event in reversed(events) if isinstance(event, Finished | Prompted)), None)
+    return last is not None and not (isinstance(last, Finished) and last.status == "done")
+
+
+def with_remembered(flags: dict[str, Any], events: Sequence[Event], host: Host) -> dict[str, Any]:
+    """The flags of a resumed run: those given now, over those of the run before."""
+    before = next((e.data for e in reversed(events) if isinstance(e, Recorded) and e.topic == TOPIC), {})
+    model = flags.get("model") or host.env.get("SNAFFLE_MODEL")
+    names = [*_LASTING_FLAGS, *(_UNFINISHED_FLAGS if unfinished(events) else ())]
+    names += _MODEL_FLAGS if model in (None, "", before.get("model")) else ()
+    names += ["sandbox"] if before.get("sandbox") != "off" else []
+    if host.env.get("SNAFFLE_BASE_URL"):
+        names = [name for name in names if name != "base_url"]
+    return {name: before[name] for name in names if name in before} | flags
+
+
+def to_remember(flags: dict[str, Any]) -> Recorded:
+    names = (*_MODEL_FLAGS, *_LASTING_FLAGS, *_UNFINISHED_FLAGS, "sandbox")
+    kept = {name: flags[name] for name in names if flags.get(name) is not None}
+    if "base_url" in kept:
+        kept["base_url"] = kept["base_url"].partition("?")[0]  # A query may hold a key.
+    return Recorded(TOPIC, kept)
+
+
+def load_config(host: Host, flags: dict[str, Any], config_ref: str | None) -> Config:
+    config = configuration.load(host, flags, config_ref)
+    if config.skipped_checks:
+        raise UsageError(
+            f"This project names a check that is not trusted: {'; '.join(config.skipped_checks)}. "
+            "Run `snaffle trust`, name the check on the command line, or use --config-ref or --bare."
+        )
+    if config.settings.attempts > 1 and not config.settings.verify:
+        raise UsageError("--attempts needs a check that tells a failed attempt. Add --verify COMMAND.")
+    return config

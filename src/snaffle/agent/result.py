@@ -1,0 +1,144 @@
+"""The outcome of a turn, added up from its events."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from snaffle.core.events import (
+    ApprovalAnswered,
+    ApprovalAsked,
+    Assurance,
+    CallFinished,
+    CallStarted,
+    Check,
+    Compacted,
+    Configured,
+    Event,
+    Finished,
+    Prompted,
+    Replied,
+    Spent,
+    Status,
+)
+from snaffle.core.messages import Usage
+from snaffle.core.tool import Action, Invocation
+
+_EXIT_CODES = {"done": 0, "failed": 1, "budget": 3, "blocked": 4, "interrupted": 130}
+
+
+class Spending(Struct, frozen=True):
+    """`cost` is in US dollars, and None if any part of it has an unknown price."""
+
+    usage: Usage = Usage()
+    cost: float | None = 0.0
+
+    def plus(self, usage: Usage, cost: float | None) -> "Spending":
+        return Spending(self.usage + usage, None if cost is None or self.cost is None else self.cost + cost)
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    conversation: str
+    status: Status
+    answer: str
+    reason: str  # why the status is not `done`, or what the finish gate still wanted
+    cause: str
+    assurance: Assurance
+    checks: tuple[Check, ...]
+    changed: tuple[str, ...]
+    changed_tests: tuple[str, ...]  # test files that were changed or deleted
+    refused: tuple[Invocation, ...]
+    unapproved: tuple[Action, ...]  # what needed a person when none was there
+    turns: int
+    attempts: int
+    usage: Usage
+    cost: float | None
+    by_model: dict[str, Spending]
+    seconds: float
+    model_seconds: float
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.cause == "usage" else _EXIT_CODES[self.status]
+
+
+class Tally:
+    def __init__(self, conversation: str, model: str = "") -> None:
+        self._conversation, self.model = conversation, model
+        self.answer = ""
+        self.unapproved: list[Action] = []
+        self.turns, self.attempts = 0, 1
+        self.total = Spending()
+        self._by_model: dict[str, Spending] = {}
+        self._refused: list[Invocation] = []
+        self._asked: dict[str, ApprovalAsked] = {}
+        self._first = self._last = self._model_seconds = 0.0
+        self._finished = Finished("interrupted", reason="The turn has not ended.", cause="unfinished")
+
+    def observe(self, event: Event) -> None:
+        self._first, self._last = self._first or event.time, event.time
+        match event:
+            case Replied(reply=reply):
+                self.turns += 1
+                self._model_seconds += event.seconds
+                self.answer = "" if reply.calls else reply.text.strip()
+                self._spend(self.model, reply.usage, reply.cost)
+            case CallStarted():
+                self.answer = ""  # That text was a call, not an answer.
+            case CallFinished():
+                self.answer = ""
+                self._refused += [event.call] if event.output.refused else []
+            case Spent():
+                self._spend(event.model, event.usage, event.cost)
+            case Configured():
+                self.model = event.model
+            case Compacted(kind="restart"):
+                self.attempts, self.answer = self.attempts + 1, ""
+            case ApprovalAsked():
+                self._asked[event.request] = event
+            case ApprovalAnswered():
+                asked = self._asked.pop(event.request, None)
+                self.unapproved += asked.actions if asked and event.answer == "absent" else ()
+            case Finished():
+                self._finished = event
+
+    def _spend(self, model: str, usage: Usage, cost: float | None) -> None:
+        self.total = self.total.plus(usage, cost)
+        self._by_model[model] = self._by_model.get(model, Spending()).plus(usage, cost)
+
+    def result(self) -> Result:
+        finished = self._finished
+        return Result(
+            conversation=self._conversation,
+            status=finished.status,
+            answer=finished.answer,
+            reason=finished.reason,
+            cause=finished.cause,
+            assurance=finished.assurance,
+            checks=finished.checks,
+            changed=finished.changed,
+            changed_tests=finished.changed_tests,
+            refused=tuple(self._refused),
+            unapproved=tuple(self.unapproved),
+            turns=self.turns,
+            attempts=self.attempts,
+            usage=self.total.usage,
+            cost=self.total.cost,
+            by_model=self._by_model,
+            seconds=self._last - self._first,
+            model_seconds=self._model_seconds,
+        )
+
+
+def last_result(conversation: str, events: Sequence[Event]) -> Result:
+    """The outcome of the last turn on a branch."""
+    tally = Tally(conversation)
+    for event in events:
+        if isinstance(event, Prompted) and not event.steer:
+            tally = Tally(conversation, tally.model)
+        tally.observe(event)
+        if isinstance(event, Finished):
+            ended = tally.result()
+    finished_last = next(
+        (isinstance(e, Finished) for e in reversed(events) if isinstance(e, Finished | Prompted)), False
+    )
+    return ended if finished_last else tally.result()

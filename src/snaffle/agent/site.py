@@ -1,0 +1,86 @@
+"""A folder in which agents work, and all that guards it. Subagents share their parent's."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from snaffle.core.errors import UsageError
+from snaffle.core.host import Host
+from snaffle.core.settings import SandboxMode, Settings
+from snaffle.core.tool import Action
+from snaffle.guard.config import Config
+from snaffle.guard.rules import READERS, WRITERS, target
+from snaffle.system.executor import Executor
+from snaffle.tools.library import agents, skills
+
+if TYPE_CHECKING:
+    from snaffle.system.sandbox.policy import Policy
+
+
+def sandbox_mode(settings: Settings, host: Host) -> tuple[SandboxMode, str]:
+    """The sandbox in force, and why there is none if that is so."""
+    if settings.sandbox == "off":
+        return "off", "it was turned off"
+    if settings.sandbox is None and settings.yes:
+        return "off", "--yes was given with no --sandbox"
+    from snaffle.system.sandbox import availability
+
+    problem = availability(host)
+    if problem and settings.sandbox:
+        raise UsageError(f"The {settings.sandbox} sandbox is not available: {problem}")
+    return ("off", problem) if problem else (settings.sandbox or "workspace", "")
+
+
+class Site:
+    def __init__(self, host: Host, config: Config, artifacts: Path, protected: Sequence[Path] = ()) -> None:
+        self.host, self.config, self.artifacts = host, config, artifacts
+        settings = config.settings
+        self.sandbox_mode, self.no_sandbox_because = sandbox_mode(settings, host)
+        # Lets `snaffle runbook` tell the agent from a person.
+        env = host.env | {"SNAFFLE_AGENT": "1"}
+        self.host_executor = self.executor = Executor(env)
+        self._policy: Policy | None = None
+        self._sandbox = None
+        if self.sandbox_mode != "off":
+            from snaffle.system.sandbox import open_sandbox, policy
+
+            writable = [host.resolve(name) for name in settings.permissions.additional_directories]
+            self._policy = policy.Policy(
+                host, self.sandbox_mode, settings.allow_hosts, writable, [artifacts], protected
+            )
+            self._sandbox = open_sandbox(self._policy, host)
+            self.executor = Executor(env, self._sandbox)
+
+    @property
+    def sandboxed(self) -> bool:
+        return self._sandbox is not None
+
+    @cached_property
+    def skills(self) -> "skills.Skills | None":
+        return None if self.config.settings.bare else skills.discover(self.host)
+
+    @cached_property
+    def agent_files(self) -> "dict[str, agents.AgentFile]":
+        return {} if self.config.settings.bare else agents.discover(self.host)
+
+    @property
+    def own_folders(self) -> list[Path]:
+        """Folders outside the workspace that are there for the model to read."""
+        return [self.artifacts, *([self._sandbox.tmp] if self._sandbox else [])]
+
+    def readable(self, path: Path) -> bool:
+        return self._policy is None or self._policy.can_read(path) is None
+
+    def objection(self, action: Action) -> str | None:
+        """File tools run in this process, so the sandbox's policy is applied to them here."""
+        if self._policy is None or action.tool not in (*READERS, *WRITERS):
+            return None
+        path = target(action, self.host.workspace)
+        return self._policy.can_read(path) or (
+            self._policy.can_write(path) if action.tool in WRITERS else None
+        )
+
+    def close(self, keep_services: bool) -> None:
+        if self._sandbox:
+            self._sandbox.close(keep_services)

@@ -1,0 +1,61 @@
+"""Gathers the tools that an agent may have."""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from snaffle.agent.skills import SkillTool
+from snaffle.agent.subagents import AgentTool
+from snaffle.core.tool import Tool
+from snaffle.tools.files.catalog import file_tools
+from snaffle.tools.plan import Plan
+from snaffle.tools.toolbox import Toolbox, ToolSource
+from snaffle.tools.web_fetch import WebFetch
+
+if TYPE_CHECKING:
+    from snaffle.agent.kernel import Kernel
+
+_CANONICAL = {"apply_patch": "Edit", "EditLines": "Edit", "MultiEdit": "Edit"}
+
+
+def gather(kernel: "Kernel") -> Toolbox:
+    profile, team = kernel.profile, kernel.team
+    shell = dict(kernel.shell.tools)
+    tools: dict[str, Tool] = {"Bash": shell.pop("Bash")}
+    tools |= file_tools(kernel.workspace, profile.edit_format, profile.images) | shell
+    tools |= {"Plan": Plan(), "WebFetch": WebFetch(kernel.workspace)}
+    if kernel.site.skills and kernel.site.skills.listing():
+        tools["Skill"] = SkillTool(kernel)
+    if kernel.role is None:
+        tools["Agent"] = AgentTool(kernel)
+    tools |= {tool.spec.name: tool for tool in team.tools}
+
+    def allowed(name: str) -> bool:
+        names = (name, _CANONICAL.get(name, name))
+        lists = (profile.tools, kernel.role.tools if kernel.role else None)
+        listed = all(each is None or any(_names(p, n) for p in each for n in names) for each in lists)
+        return listed and not kernel.permissions.hides(name) and not kernel.permissions.hides(names[1])
+
+    offered = {name: tool for name, tool in tools.items() if allowed(name)}
+    for supervisor in kernel.supervisors:
+        offered |= supervisor.tools()
+    if team.servers is None or (profile.tools is not None and not any("mcp__" in p for p in profile.tools)):
+        return Toolbox(offered)
+    return Toolbox(offered, _Filtered(team.servers, allowed), team.server_names)
+
+
+def _names(pattern: str, name: str) -> bool:
+    """Whether an entry such as `Bash(git *)` or `mcp__server` covers a tool."""
+    pattern = pattern.partition("(")[0]
+    return fnmatchcase(name, pattern) or name.startswith(f"{pattern}__")
+
+
+class _Filtered:
+    def __init__(self, source: ToolSource, allowed: Callable[[str], bool]) -> None:
+        self._source, self._allowed = source, allowed
+
+    async def tools(self) -> dict[str, Tool]:
+        return {name: tool for name, tool in (await self._source.tools()).items() if self._allowed(name)}
+
+    async def tool(self, name: str) -> Tool | None:
+        return await self._source.tool(name) if name.startswith("mcp__") and self._allowed(name) else None

@@ -1,0 +1,91 @@
+"""Going back to before an earlier prompt: the files, the conversation, or both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from snaffle.agent.conversation import Conversation
+from snaffle.core.errors import UsageError
+from snaffle.core.events import Checkpointed, Event, Finished, Noted, Prompted, Recorded
+from snaffle.core.host import Host
+from snaffle.core.settings import Settings
+from snaffle.system.executor import Executor
+from snaffle.system.threads import in_thread
+
+_TOPIC = "undo"
+
+
+@dataclass
+class PastTurn:
+    prompt: Prompted
+    start: str | None = None  # checkpoints; none if the turn made no call that could write
+    end: str | None = None
+    finished: Finished | None = None
+    files_undone: bool = False
+
+
+@dataclass
+class Undone:
+    prompt: str  # the earliest one that was taken back
+    restored: list[str] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+
+
+def past_turns(events: Sequence[Event]) -> list[PastTurn]:
+    turns: list[PastTurn] = []
+    for event in events:
+        if isinstance(event, Prompted) and not event.steer:
+            turns.append(PastTurn(event))
+        elif isinstance(event, Recorded) and event.topic == _TOPIC:
+            for turn in turns:
+                turn.files_undone |= turn.prompt.id in event.data["prompts"]
+        elif turns and isinstance(event, Checkpointed) and event.reason == "turn-start":
+            turns[-1].start = event.checkpoint
+        elif turns and isinstance(event, Checkpointed) and event.reason == "turn-end":
+            turns[-1].end = event.checkpoint
+        elif turns and isinstance(event, Finished):
+            turns[-1].finished = turns[-1].finished or event
+    return turns
+
+
+async def rewind(
+    host: Host, conversation: Conversation, count: int, files: bool, history: bool, force: bool = False
+) -> Undone:
+    """Files that someone has changed since are left, and named. `force` is for a turn that was killed."""
+    turns = [turn for turn in past_turns(conversation.events()) if history or not turn.files_undone]
+    if not 1 <= count <= len(turns):
+        raise UsageError(f"There are {len(turns)} turns to undo. `snaffle undo --list` shows them.")
+    chosen = turns[-count:]
+    undone = Undone(chosen[0].prompt.message.text)
+    if files:
+        await in_thread(lambda: _revert(host, chosen, undone, force))
+    record = Recorded(_TOPIC, {"prompts": [t.prompt.id for t in chosen], "restored": undone.restored[:1000]})
+    if history:
+        conversation.rewind(record, chosen[0].prompt.parent)
+        return undone
+    conversation.answer_open_calls()
+    conversation.emit(record)
+    if undone.restored:
+        conversation.emit(
+            Noted(f"The user undid your changes to: {', '.join(undone.restored[:50])}.", "undo")
+        )
+    return undone
+
+
+def _revert(host: Host, turns: list[PastTurn], undone: Undone, force: bool) -> None:
+    from snaffle.system.checkpoints.store import Checkpoints
+
+    store = Checkpoints(host, Executor(host.env), Settings().checkpoint_limit_mb)
+    spans = [(turn.start, turn.end) for turn in reversed(turns) if turn.start and not turn.files_undone]
+    if not force and any(end is None for _, end in spans):
+        raise UsageError(
+            "That turn was killed, so its changes cannot be told from any that you made afterwards. "
+            "`snaffle status` shows all of them, and `snaffle undo --force` undoes all of them."
+        )
+    for start, end in spans:
+        store.changes(start, end or start)  # If one has been pruned, say so before any file is touched.
+    skipped: dict[str, str] = {}
+    for start, end in spans:
+        result = store.revert(start, end or store.save())
+        undone.restored += [path for path in result.restored if path not in undone.restored]
+        skipped |= dict(result.skipped)
+    undone.skipped = sorted(skipped.items())

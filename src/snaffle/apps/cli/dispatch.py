@@ -1,0 +1,58 @@
+"""Picks the command, imports only that one, and turns errors into messages and exit codes."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from snaffle.core.errors import SnaffleError, UsageError
+from snaffle.core.host import Host
+from snaffle.core.keys import Redactor
+from snaffle.core.text import printable
+
+COMMANDS = {
+    "doctor": "Say which model would be used, and what is missing.",
+    "log": "Show a conversation, or list them.",
+    "mcp": "List, add and remove MCP servers.",
+    "models": "List providers, profiles, limits and prices.",
+    "runbook": "Check, walk and inspect runbooks.",
+    "status": "The outcome, diff, checks and cost of a run.",
+    "trust": "Let this project's settings, hooks and servers run.",
+    "undo": "Go back to before an earlier prompt.",
+}
+
+
+def this_host() -> Host:
+    try:
+        return Host(Path.cwd(), os.environ)
+    except FileNotFoundError:
+        raise UsageError("The current folder has been deleted. Change to one that exists.") from None
+
+
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
+def dispatch(arguments: list[str]) -> int:
+    name, rest = (arguments[0], arguments[1:]) if arguments and arguments[0] in COMMANDS else ("", arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="replace")
+    try:
+        command: click.Command = importlib.import_module(f"{__package__}.{name or 'start'}").command
+        code = command.main(
+            rest, f"snaffle {name}".strip(), standalone_mode=False, help_option_names=["-h", "--help"]
+        )
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        return 130
+    except BrokenPipeError:
+        return 141
+    except (SnaffleError, OSError) as error:
+        print(f"snaffle: {printable(Redactor(os.environ)(str(error)))}", file=sys.stderr)
+        return error.exit_code if isinstance(error, SnaffleError) else 1
+    return code if isinstance(code, int) else 0

@@ -1,0 +1,87 @@
+"""The flags that stand for settings, shared by every command that chooses a model or a harness."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, get_args
+
+import click
+
+from snaffle.core.errors import UsageError
+from snaffle.core.settings import Effort, Mode, SandboxMode
+from snaffle.guard.rules import split
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_COUNT = click.IntRange(min=1)
+_AMOUNT = click.FloatRange(min=0, min_open=True)
+_MODEL = [
+    click.option("--model", metavar="PROVIDER/NAME", help="See `snaffle models`. `local` needs no key."),
+    click.option("--base-url", metavar="URL", help="Another address for the provider."),
+    click.option("--effort", type=click.Choice(get_args(Effort)), metavar="LEVEL", help="From none to max."),
+    click.option("--profile", metavar="NAME", help="Use this profile, not the one that matches."),
+    click.option("--context-window", type=int, metavar="TOKENS", help="The model's real window."),
+    click.option("--harness", metavar="NAME|PATH", help="default, minimal, or your own."),
+]
+_RUN = [
+    click.option("--fallback-model", metavar="PROVIDER/NAME", help="Takes over if the model fails."),
+    click.option("--verify", metavar="COMMAND", help="The work is done only when this exits with 0."),
+    click.option("--attempts", type=_COUNT, metavar="N", help="With a check: roll back and start again."),
+    click.option("--runbook", metavar="NAME|PATH", help="States and checks that the agent cannot skip."),
+    click.option("--max-turns", type=_COUNT, metavar="N", help="Stop after this many requests."),
+    click.option("--max-budget-usd", type=_AMOUNT, metavar="USD", help="Stop once this is spent."),
+    click.option("--max-time", type=_AMOUNT, metavar="SECONDS", help="Stop then; outages are waited out."),
+    click.option(
+        "--yes",
+        "--dangerously-skip-permissions",
+        "yes",
+        is_flag=True,
+        help="Ask nothing. Deny rules, hooks and a chosen sandbox still hold.",
+    ),
+    click.option("--sandbox", type=click.Choice(get_args(SandboxMode)), help="Default: workspace."),
+    click.option(
+        "--allow-host", "allow_hosts", multiple=True, metavar="HOST", help="Reachable from the sandbox."
+    ),
+    click.option(
+        "--permission-mode", "mode", type=click.Choice(get_args(Mode)), metavar="MODE", help="Such as plan."
+    ),
+    click.option(
+        "--allowedTools", "--allowed-tools", "allow", multiple=True, metavar="RULES", help="Allow rules."
+    ),
+    click.option(
+        "--disallowedTools", "--disallowed-tools", "deny", multiple=True, metavar="RULES", help="Deny rules."
+    ),
+    click.option(
+        "--add-dir", "additional_directories", multiple=True, metavar="DIR", help="One more working folder."
+    ),
+    click.option("--append-system-prompt", metavar="TEXT", help="Add to the system prompt."),
+    click.option("--bare", is_flag=True, help="No instructions, skills, practices or settings files."),
+]
+
+
+def _all(options: list[Any], command: F) -> F:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def model_flags(command: F) -> F:
+    return _all(_MODEL, command)
+
+
+def run_flags(command: F) -> F:
+    return _all([*_MODEL, *_RUN], command)
+
+
+def as_settings(values: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, in the shape of `Settings`."""
+    given = {name: value for name, value in values.items() if value not in (None, ()) and value is not False}
+    for name, value in given.items():
+        # `--verify "$CHECK"` with the variable unset must not pass for a check.
+        if isinstance(value, str) and not value.strip() and name != "append_system_prompt":
+            raise UsageError(f"--{name.replace('_', '-')} is empty. Give it a value, or leave it out.")
+    permissions: dict[str, Any] = {
+        name: given.pop(name) for name in ("mode", "additional_directories") if name in given
+    }
+    for name in ("allow", "deny"):
+        if name in given:
+            permissions[name] = [rule for text in given.pop(name) for rule in split(text)]
+    return given | ({"permissions": permissions} if permissions else {})

@@ -1,0 +1,140 @@
+"""`snaffle -p`: one turn, with the answer on stdout and progress on stderr."""
+
+import asyncio
+import contextlib
+import os
+import select
+import signal
+import stat
+import sys
+
+import msgspec
+
+from snaffle.agent.agent import Agent
+from snaffle.agent.exports import scripting, text
+from snaffle.agent.options import Options
+from snaffle.agent.result import Result
+from snaffle.apps.cli.progress import Progress
+from snaffle.core.commands import Cancel, Prompt
+from snaffle.core.errors import SnaffleError, UsageError
+from snaffle.core.events import Delta, Event
+from snaffle.core.host import Host
+from snaffle.core.keys import Redactor
+from snaffle.core.messages import Json
+from snaffle.core.text import decode_user_text, printable, well_formed
+
+_MAX_STDIN = 10_000_000
+_PATIENCE = 3
+
+
+def run(host: Host, options: Options, prompt: str | None, output_format: str, verbose: bool) -> int:
+    try:
+        whole = _with_stdin(prompt or "")
+        if not whole.strip() and (options.latest or options.resume):
+            whole = "Carry on with the task."
+        if not whole.strip():
+            raise UsageError('There is no prompt. Give one, as in: snaffle -p "fix the failing test"')
+        return asyncio.run(_Run(host, options, output_format, verbose).main(whole))
+    except SnaffleError as error:
+        if output_format != "text":
+            _print_json(scripting.error_object(well_formed(Redactor(host.env)(str(error))), error.exit_code))
+        raise
+
+
+def _with_stdin(prompt: str) -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return prompt
+    if not select.select([sys.stdin], [], [], _PATIENCE)[0]:
+        # A shell's pipe is a slow command's output. A socket is usually a parent that never closes it.
+        if prompt and stat.S_ISSOCK(os.fstat(sys.stdin.fileno()).st_mode):
+            print(f"Nothing came on stdin in {_PATIENCE} s, so it is left out.", file=sys.stderr)
+            return prompt
+        print("Waiting for stdin. To go without it, add: < /dev/null", file=sys.stderr)
+    data = sys.stdin.buffer.read(_MAX_STDIN + 1)
+    if len(data) > _MAX_STDIN:
+        raise UsageError(
+            f"stdin is over {_MAX_STDIN:,} bytes. Save it to a file, and name that in the prompt."
+        )
+    try:
+        piped = decode_user_text(data, "stdin")
+    except UsageError:  # Logs and diffs often hold a few stray bytes.
+        piped = data.replace(b"\0", b"").decode(errors="replace")
+    return f"{prompt}\n\n<stdin>\n{piped.rstrip()}\n</stdin>" if prompt and piped.strip() else prompt or piped
+
+
+def _print(line: str) -> None:
+    """A reader that has gone away must not cost the work."""
+    with contextlib.suppress(BrokenPipeError):
+        print(line, flush=True)
+
+
+def _print_json(value: Json) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+        sys.stdout.buffer.flush()
+
+
+class _Run:
+    def __init__(self, host: Host, options: Options, output_format: str, verbose: bool) -> None:
+        self._format = output_format
+        self._progress = Progress(host.env, verbose)
+        self._agent = Agent(host, options, self._show)
+        self._opening: asyncio.Task[int] | None = None
+        self._signal = 0
+
+    async def main(self, prompt: str) -> int:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
+        self._opening = asyncio.current_task()
+        try:
+            async with self._agent as agent:
+                self._opening = None
+                if self._format == "stream-json":
+                    _print_json(self._first_object())
+                result = await agent.run(Prompt(prompt))
+                self._report(result)
+        except asyncio.CancelledError:
+            return 128 + self._signal
+        return 128 + self._signal if result.status == "interrupted" else result.exit_code
+
+    def _interrupt(self, number: int) -> None:
+        self._signal = number
+        if self._opening:
+            self._opening.cancel()
+        else:
+            self._agent.send(Cancel())
+
+    def _show(self, event: Event | Delta) -> None:
+        self._progress.show(event)
+        if self._format != "stream-json" or self._opening or isinstance(event, Delta):
+            return
+        if line := scripting.stream_object(event, self._agent.kernel.conversation.id):
+            _print_json(line)
+
+    def _first_object(self) -> Json:
+        kernel = self._agent.kernel
+        return {
+            "type": "system",
+            "subtype": "init",
+            "session_id": kernel.conversation.id,
+            "cwd": well_formed(str(kernel.workspace.root)),
+            "model": kernel.choice.name,
+            "tools": kernel.offer.toolbox.names,
+            "mcp_servers": [{"name": name, "status": "pending"} for name in kernel.team.server_names],
+            "permissionMode": "bypassPermissions" if kernel.settings.yes else kernel.permissions.mode,
+            "sandbox": kernel.site.sandbox_mode,
+        }
+
+    def _report(self, result: Result) -> None:
+        if self._format != "text":
+            _print_json(scripting.result_object(result))
+        elif result.answer:
+            _print(printable(result.answer))
+        if result.cause in ("usage", "error") and not result.turns:
+            self._progress.say(f"snaffle: {result.reason}")
+            return
+        for line in text.result_lines(result):
+            self._progress.say(line)
+        if result.status != "done":
+            self._progress.say(f"To go on: snaffle -p --resume {result.conversation}")

@@ -1,0 +1,58 @@
+"""`snaffle log`: read a conversation, or list them."""
+
+import time
+
+import click
+import msgspec
+
+from snaffle.agent.exports.text import money, one_line, token_summary, transcript_entry
+from snaffle.agent.result import Tally, last_result
+from snaffle.apps.cli.dispatch import say, this_host
+from snaffle.core import store
+from snaffle.core.errors import SnaffleError
+from snaffle.core.events import Prompted
+from snaffle.core.host import Host
+from snaffle.core.log import branch, read_events
+
+
+@click.command(
+    epilog="\b\nExamples:\n  snaffle log\n  snaffle log --list\n  snaffle log 3f2a --json | jq .type"
+)
+@click.argument("conversation", required=False)
+@click.option("--list", "listing", is_flag=True, help="List this folder's conversations, newest first.")
+@click.option("--json", "as_json", is_flag=True, help="Print every event as a line of JSON.")
+@click.option("--path", "only_path", is_flag=True, help="Print where the log is.")
+def command(conversation: str | None, listing: bool, as_json: bool, only_path: bool) -> None:
+    """Show a conversation: this folder's latest, or the one whose id starts with CONVERSATION."""
+    host = this_host()
+    if listing:
+        _list(host)
+        return
+    path = store.find_log(host, conversation)
+    if only_path:
+        say(str(path))
+        return
+    events = read_events(path)
+    if as_json:
+        for event in events:
+            click.echo(msgspec.json.encode(event))
+        return
+    say(f"Conversation {path.parent.name}")
+    for entry in filter(None, map(transcript_entry, branch(events))):
+        say(entry)
+    tally = Tally(path.parent.name)
+    for event in events:  # What was rewound has still been paid for.
+        tally.observe(event)
+    say(f"In all: {token_summary(tally.total.usage)}, cost {money(tally.total.cost)}.")
+
+
+def _list(host: Host) -> None:
+    for path in store.list_logs(host):
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(path.stat().st_mtime))
+        try:
+            events = branch(read_events(path))
+        except SnaffleError as error:
+            say(f"{path.parent.name}  {when}  unreadable   {error}")
+            continue
+        prompt = next((event.message.text for event in events if isinstance(event, Prompted)), "")
+        say(f"{path.parent.name}  {when}  {last_result('', events).status:<11}  {one_line(prompt, 60)}")
