@@ -42,21 +42,19 @@ class Tree:
     def __init__(self, marks: Collection[str], leaders: Collection[int] = ()) -> None:
         self._marks = {mark.encode() for mark in marks}
         self._leaders = set(leaders)
-        self._known: dict[tuple[int, str], bool] = {}
+        self._known: set[tuple[int, str]] = set()  # one without a mark stays a member when its parent dies
 
     def members(self) -> list[Member]:
         children: dict[int, list[Member]] = {}
         found = []
         for member, marks in _linux() if sys.platform == "linux" else _bsd():
-            key = member.pid, member.started
-            if key not in self._known:
-                self._known[key] = member.session in self._leaders or not self._marks.isdisjoint(marks)
-            if self._known[key]:
+            known = (member.pid, member.started) in self._known or member.session in self._leaders
+            if known or not self._marks.isdisjoint(marks):
                 found.append(member)
             else:
                 children.setdefault(member.parent, []).append(member)
         for member in found:  # grows as it goes
-            self._known[member.pid, member.started] = True
+            self._known.add((member.pid, member.started))
             found.extend(children.pop(member.pid, ()))
         self._leaders &= {member.session for member in found}
         return found

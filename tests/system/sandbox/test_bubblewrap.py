@@ -38,6 +38,12 @@ def repository(host):
     git(host, "commit", "-q", "--allow-empty", "-m", "first")
 
 
+def remove(folder):
+    for locked in folder.glob("layer-*/work/work"):
+        locked.chmod(0o700)
+    shutil.rmtree(folder)
+
+
 def with_bwrap(host, script):
     """A host whose bubblewrap is a script."""
     plant(host.home / "bin/bwrap", f"#!/bin/sh\n{script}\n").chmod(0o755)
@@ -277,7 +283,7 @@ def test_a_kept_service_outlives_the_conversation_and_the_sandbox_ends_with_it(c
         (host.workspace / "go").touch()
         (host.workspace / "stop").touch()
     sh.until(lambda: not alive(holder))
-    shutil.rmtree(sh.sandbox.tmp.parent)
+    remove(sh.sandbox.tmp.parent)
 
 
 def test_a_sandbox_that_was_killed_starts_again(confined):
@@ -313,7 +319,7 @@ def test_all_inside_ends_when_snaffle_is_killed(workspace, host):
     with driving(workspace) as sh:
         sh.until(lambda: not any(map(alive, pids)))
     assert len(pids) == 4  # snaffle, bubblewrap, the holder and sleep
-    shutil.rmtree(folder)
+    remove(Path(folder))
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the other tests already run as a plain user")

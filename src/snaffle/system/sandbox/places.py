@@ -12,7 +12,7 @@ _SECRETS_IN_HOME = """
 .password-store .pki .mozilla .thunderbird .Xauthority .bash_history .zsh_history .terraformrc .terraform.d
 .cargo/credentials .cargo/credentials.toml .gem/credentials .huggingface .kaggle .1password .colima .lima
 .claude.json .claude/.credentials.json .claude/projects .codex/auth.json .codex/sessions .gemini/.env
-.gemini/oauth_creds.json .qwen/oauth_creds.json .pi/agent/auth.json .aider.conf.yml .env
+.gemini/oauth_creds.json .qwen/oauth_creds.json .pi/agent/auth.json .aider.conf.yml
 Library/Keychains Library/Cookies
 """
 _SECRETS_UNDER = {
@@ -35,7 +35,7 @@ GH_CONFIG_DIR GNUPGHOME GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC SSH_AUTH
 _SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private")
 # These also name registries and options that builds need, so they are hidden only if they hold a secret.
 _MAYBE_SECRET = """
-.npmrc .yarnrc.yml .m2/settings.xml .gradle/gradle.properties .claude/settings.json .codex/config.toml
+.npmrc .yarnrc.yml .m2/settings.xml .gradle/gradle.properties .claude/settings.json .codex/config.toml .env
 """
 _SECRET_WORDS = re.compile(r"(?i)_auth|token|password|secret|api_?key")
 _AGENT_SETTINGS = (".snaffle", ".claude", ".codex", ".agents", ".mcp.json")

@@ -14,6 +14,7 @@ from snaffle.tools.shell.job import Job
 
 _COLUMNS, _ROWS = 120, 40
 _QUIET_SECONDS = 0.1
+_BLANK_SECONDS = 1  # some programs take over the keys and pause before they draw
 _UNDRAWN_BYTES = 32_000  # of a flood only the end is drawn, as the emulator is slow
 _UNSENT_ANSWERS = 4096
 
@@ -54,7 +55,7 @@ class Session(Job):
     def _idle(self) -> bool:
         if self._source is None or self._unsent or self._undrawn:
             return False
-        if time.monotonic() - self._active < _QUIET_SECONDS:
+        if time.monotonic() - self._active < (_QUIET_SECONDS if self.screen.lines else _BLANK_SECONDS):
             return False
         return awaits_input(self.child, self._source, self._name) and not self._read()
 
