@@ -190,6 +190,7 @@ def test_the_starter_is_found_by_name_and_runs_from_a_subfolder(bench):
     bench.write("PLAN.md", "x")
     bench.cli("goto", "build", cwd=bench.work / ".snaffle")
     assert "▶ build  [own checks]\n  ├─> done  (command)\n  └─> plan" in bench.cli("graph")
+    assert "Here test is: test -s PLAN.md" in bench.cli("cur")
     assert bench.cli("start", "mine", "--json")["run_id"] == first
     bench.cli("goto", "done")
     bench.cli("start", "mine", "--fresh")

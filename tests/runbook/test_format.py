@@ -174,6 +174,8 @@ def test_files_as_people_save_them_read_like_clean_ones(tmp_path, data):
         ("nodes: {é: x}".encode("cp1252"), "not UTF-8"),
         ("nodes: {a: x}".encode("utf-16-le"), "NUL bytes"),
         (b"", "not a runbook"),
+        (b"```yaml\nnodes: [a]\n```", "Markdown fence"),
+        ("name:\u00a0x\nnodes: [a]".encode(), "line 1: a no-break space follows"),
         (b"version: 2\nnodes: [a]", "format version 2"),
         (b"#" * 1_000_001, "larger than the limit"),
         (b"nodes: " + b"[" * 500_000, "nested more than 32 deep"),

@@ -102,6 +102,7 @@ def test_r4_a_failed_in_hook_shows_and_only_it_is_retried(bench):
         ("path: ., contains: x", "not a regular file"),
         ("path: pipe, contains: x", "not a regular file"),
         ("run: 'true', cwd: gone", "does not exist"),
+        ("path: data, exists: false, cwd: Project", "(cwd) does not exist"),
         ("run: exit 3, expect: failure", ""),
         ("run: 'true', expect: failure", "must fail"),
         ("run: no-such-program, expect: failure", "could not be run"),

@@ -180,8 +180,11 @@ class Checker:
 
     def _predicate(self, item: Json, result: Json) -> None:
         run = self.run
-        path = run.resolve(run.folder(item.get("cwd", "")), item["path"])
+        folder = run.folder(item.get("cwd", ""))
+        path = run.resolve(folder, item["path"])
         self._readable(item, [path])
+        if not folder.is_dir():  # or else a mistyped `cwd` would pass `exists: false`
+            raise Unmet(f"The folder {folder} (cwd) does not exist.")
         predicates.test(item, path)
         if item.get("fresh") or "max_age" in item or item.get("inputs"):
             try:

@@ -81,7 +81,7 @@ class Reader:
 
     def _value(self, name: str, key: Key, value: Any) -> Any:
         kind = key.kind
-        if value is None and kind == "template" and name in ("prompt", "pre_request", "pre-request"):
+        if value is None and name in ("description", "prompt", "pre_request", "pre-request"):
             return ""
         if value is None and kind not in ("value", "edges", "next"):
             empty = "{}" if isinstance(kind, dict) else "[]" if kind in ("items", "texts") else ""
@@ -153,7 +153,9 @@ class Reader:
 
     def _number(self, name: str, kind: str, value: Any) -> float:
         if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", value):
-            value = float(value) if "." in value else int(value)
+            value = float(value)
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
         if kind == "seconds" and not (type(value) in (int, float) and 0 < value <= _LONGEST_WAIT):
             raise self.error(f"{name} must be a number of seconds above 0 and up to a year, not {value!r}.")
         if kind != "seconds" and not (type(value) is int and value >= (kind == "positive")):

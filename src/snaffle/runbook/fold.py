@@ -132,10 +132,7 @@ def _note_results(frame: Json, event: Json) -> None:
         frame["results"].update({result["id"]: result for result in event["results"]})
         frame["last_try"] = [result["id"] for result in event["results"]]
         for result in event["results"]:
-            if result["purpose"] == "dynamic_before_transfer":
-                # A command that could not be run, or a statement not yet confirmed, has shown nothing.
-                shown = result["basis"] in ("verified", "reviewed") and result.get("exit_code") not in (
-                    126,
-                    127,
-                )
-                frame["failing"][result["id"]] = shown and not result["passed"]
+            # A command that could not be run, or a statement not yet confirmed, has shown nothing.
+            shown = result["basis"] in ("verified", "reviewed") and result.get("exit_code") not in (126, 127)
+            if shown and result["purpose"] == "dynamic_before_transfer":
+                frame["failing"][result["id"]] = not result["passed"]

@@ -1,5 +1,6 @@
 """The JSON of `views.py` as short text, for a person or a model."""
 
+from snaffle.runbook import variables
 from snaffle.runbook.checks import label
 from snaffle.runbook.errors import Json
 from snaffle.runbook.fold import GATES
@@ -109,6 +110,9 @@ def cur(view: Json) -> str:
     if deadline := view["deadline"]:
         lines.append(f"Time left: {deadline['seconds_left']:.0f} s ({deadline['mode']})")
     lines += node(view)
+    # Commands keep their references, since the values reach them through the environment.
+    mentioned = variables.used("\n".join(lines))
+    lines += [f"Here {name} is: {value}" for name, value in view["variables"].items() if name in mentioned]
     if call := view["runbook_return"]:
         lines.append(f"This runbook is nested. Use `return` in: {', '.join(call['return_states'])}.")
     if view["in_hook_status"] != "done":

@@ -45,6 +45,8 @@ def load(text: str, source: object) -> Any:
     text = well_formed(text).removeprefix("\ufeff")
     if len(text) > MAX_CHARACTERS:
         raise RunbookError(f"{source} is longer than {MAX_CHARACTERS:,} characters. Shorten it.")
+    if text.lstrip().startswith("```"):
+        raise RunbookError(f"{source} is inside a Markdown fence. Remove the lines with ```.")
     if str(source).endswith(".json") or text.lstrip().startswith("{"):
         return _load_json(text, source)
     import yaml
@@ -58,6 +60,9 @@ def load(text: str, source: object) -> Any:
             problem = "YAML cannot be indented with tabs. Use spaces."
         elif re.match(" *[\u00a0\u3000]", written):
             problem = _WIDE
+        elif pasted := re.search(":\u00a0", "\n".join(text.split("\n")[: line + 1])):
+            line = text.count("\n", 0, pasted.start())
+            problem = "a no-break space follows the ':'. Use a plain space."
         elif "nesting depth" in str(error.problem):
             problem = _TOO_DEEP
         else:
@@ -94,7 +99,8 @@ def _load_json(text: str, source: object) -> Any:
     try:
         return build(json.loads(text, object_pairs_hook=tuple, parse_constant=str), 0)
     except json.JSONDecodeError as error:
-        raise RunbookError(located(source, error.lineno, f"not valid JSON: {error.msg}.")) from None
+        problem = f"not valid JSON: {error.msg}. It allows no comments and no trailing commas."
+        raise RunbookError(located(source, error.lineno, problem)) from None
     except RecursionError:
         raise RunbookError(located(source, 0, _TOO_DEEP)) from None
     except ValueError:
