@@ -57,6 +57,8 @@ def items(listed: list[Json], by: int = 0) -> list[str]:
             )
             notes += [f"{key}={item[key]!r}" for key in tests if key in item]
             notes += ["absent"] * (item.get("exists") is False) + ["non_empty"] * bool(item.get("non_empty"))
+        if "name" in item and (tested := item.get("run") or item.get("path")):
+            item = item | {"name": f"{item['name']} ({tested})"}
         text = "".join(f"\n  * {line}" for line in item.get("items", ()))
         lines.append(indent(f"- {', '.join(notes)}:{text or ' ' + (item.get('prompt') or label(item))}", by))
     return lines
