@@ -1,0 +1,74 @@
+"""The folder of a run: `job.json`, and `trials/SETUP/TASK.ATTEMPT/` for each trial."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from snaffle.core.errors import UsageError
+from snaffle.evaluate.trial import RECORD_FILE, Setup, TrialRecord
+
+JOB_FILE = "job.json"
+T = TypeVar("T")
+
+
+class JobRecord(Struct, frozen=True, kw_only=True):
+    """What was asked for, so that a report can say what is missing."""
+
+    version: int = 1
+    source: str = ""  # TASKS, as given
+    split: str | None = None
+    engine: str = "local"
+    setups: tuple[Setup, ...] = ()
+    attempts: int = 1
+    tasks: dict[str, str] = {}  # name to hash
+    excluded: dict[str, str] = {}  # name to reason
+    time_scale: float = 1.0
+    max_seconds: float | None = None
+    harnesses: dict[str, str] = {}  # path to a hash of its files
+    stopped: str = ""  # why the last sitting ended early
+
+    @property
+    def planned(self) -> int:
+        return len(self.setups) * len(self.tasks) * self.attempts
+
+
+class _Versioned(Struct):
+    version: int
+
+
+def trial_folder(run: Path, trial_id: str) -> Path:
+    return run / "trials" / trial_id
+
+
+def load(run: Path) -> list[TrialRecord]:
+    """The finished trials of a run, sorted by id."""
+    if not (run / JOB_FILE).is_file() and not (run / "trials").is_dir():
+        raise UsageError(f"{run} holds no run. Name a folder that `snaffle eval --out` wrote.")
+    return list(each_record(run))
+
+
+def each_record(run: Path) -> Iterator[TrialRecord]:
+    for path in sorted(map(str, run.glob(f"trials/*/*/{RECORD_FILE}"))):
+        yield read_record(Path(path))
+
+
+def read_record(path: Path) -> TrialRecord:
+    return _read(path, TrialRecord, "Delete it, and the same `snaffle eval` runs that trial again.")
+
+
+def load_job(run: Path) -> JobRecord | None:
+    path = run / JOB_FILE
+    return _read(path, JobRecord, "Delete it, and run `snaffle eval` again.") if path.exists() else None
+
+
+def _read(path: Path, kind: type[T], remedy: str) -> T:
+    try:
+        data = path.read_bytes()
+        if (version := msgspec.json.decode(data, type=_Versioned).version) != 1:
+            raise UsageError(f"{path} has format version {version}. Upgrade snaffle to read it.")
+        return msgspec.json.decode(data, type=kind)
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is damaged: {error}. {remedy}") from None

@@ -1,0 +1,87 @@
+"""The tasks that a name stands for: a folder of tasks, one task, or the starter set."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from snaffle.core.errors import UsageError, suggest
+from snaffle.core.host import Host
+from snaffle.core.jsonfile import read_json
+from snaffle.core.tomlfile import explain
+from snaffle.evaluate.starter.build import materialise
+from snaffle.evaluate.starter.source import Tier
+from snaffle.evaluate.task import SPLITS, Split, Task, hash_folder, is_task, load_task
+
+SPLITS_FILE = "splits.json"
+_STARTER: dict[str, Tier | None] = {"starter": None, "starter:basic": "basic", "starter:hard": "hard"}
+
+
+class _Splits(msgspec.Struct):
+    version: int = 1
+    dev: list[str] = []
+    gate: list[str] = []
+    test: list[str] = []
+
+
+def load_tasks(spec: str, host: Host, split: str | None = None) -> list[Task]:
+    """Sorted by name. A folder's `splits.json` overrides the splits that its tasks name."""
+    if split is not None and split not in SPLITS:
+        raise UsageError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
+    folder = _starter(spec, host) if spec in _STARTER else host.resolve(spec)
+    if not spec.strip() or not folder.is_dir():
+        raise UsageError(f"{spec!r} is not a folder. Name a folder of tasks, or: {', '.join(_STARTER)}.")
+    if is_task(folder):
+        tasks, folder = [load_task(folder)], folder.parent
+    else:
+        tasks = [load_task(path) for path in sorted(folder.iterdir()) if _is_listed(path)]
+    if not tasks:
+        raise UsageError(f"{folder} holds no task. A task is a folder with instruction.md and task.toml.")
+    if (folder / SPLITS_FILE).exists():
+        splits = _read_splits(folder / SPLITS_FILE)
+        tasks = [replace(task, split=splits.get(task.name)) for task in tasks]
+    chosen = [task for task in tasks if split in (None, task.split)]
+    if not chosen:
+        raise UsageError(f"No task of {spec} is in the split {split}. `snaffle tasks split` makes splits.")
+    return chosen
+
+
+def _is_listed(path: Path) -> bool:
+    return not path.name.startswith(".") and is_task(path)
+
+
+def _read_splits(path: Path) -> dict[str, Split]:
+    try:
+        file = msgspec.convert(read_json(path), _Splits)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path}: {explain(error, _Splits)[1]}") from None
+    if file.version != 1:
+        raise UsageError(f"{path} has format version {file.version}. Upgrade snaffle to read it.")
+    found: dict[str, Split] = {}
+    for split in SPLITS:
+        for name in getattr(file, split):
+            if found.setdefault(name, split) != split:
+                raise UsageError(f"{path}: {name!r} is in both {found[name]} and {split}. Keep it in one.")
+    return found
+
+
+def _starter(spec: str, host: Host) -> Path:
+    """Written once per version of the source, and moved into place whole."""
+    source = Path(__file__).parent / "starter"
+    parts = [hash_folder(source / name)[:6] for name in ("basic", "hard", "runtime")]
+    stamp = "".join(parts) + f"{(source / 'build.py').stat().st_mtime_ns:x}"[-6:]
+    folder = host.cache_dir / "eval" / "starter" / stamp / spec.replace(":", "-")
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=folder.parent))
+        try:
+            materialise(draft, _STARTER[spec])
+            draft.rename(folder)
+        except OSError:
+            if not folder.is_dir():  # Otherwise another process was first.
+                raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return folder
