@@ -1,0 +1,1 @@
+"""Scores, their intervals, and tests of a difference. Pure functions of numbers."""
