@@ -1,6 +1,7 @@
 """A harness as a value: a TOML file that names each module's variant and mechanisms."""
 
 import hashlib
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,7 +65,8 @@ class Harness(NamedTuple):
     variants: dict[str, Part]
     mechanisms: dict[str, list[Part]]
     runbook: str | None = None
-    practices: tuple[str, ...] = ()
+    practices: tuple[str, ...] = ()  # paths of files and folders
+    practices_hash: str = ""
 
     @property
     def hash(self) -> str:
@@ -76,7 +78,7 @@ class Harness(NamedTuple):
             ]
             for module in MODULES
         }
-        whole = msgspec.json.encode([self.formats, parts, self.runbook, self.practices], order="sorted")
+        whole = msgspec.json.encode([self.formats, parts, self.runbook, self.practices_hash], order="sorted")
         return hashlib.sha256(whole).hexdigest()[:16]
 
     def apply_to(self, profile: Profile) -> Profile:
@@ -109,6 +111,9 @@ def load_harness(name: str, base: Path, folders: list[Path], depth: int = 0) -> 
     runbook = file.runbook
     if runbook and runbook.endswith((".yaml", ".yml", ".json")):
         runbook = str(path.parent / runbook)
+    practices = parent.practices
+    if file.practices is not None:
+        practices = tuple(os.path.abspath(path.parent / one) for one in file.practices)
     return Harness(
         name,
         file.description,
@@ -116,8 +121,17 @@ def load_harness(name: str, base: Path, folders: list[Path], depth: int = 0) -> 
         {m: reader.variant(m, getattr(file, m), parent.variants.get(m)) for m in MODULES},
         {m: reader.mechanisms(m, getattr(file, m), parent.mechanisms.get(m, [])) for m in MODULES},
         parent.runbook if runbook is None else runbook or None,
-        parent.practices if file.practices is None else file.practices,
+        practices,
+        _hash_of(practices),
     )
+
+
+def _hash_of(practices: tuple[str, ...]) -> str:
+    if not practices:
+        return ""
+    from snaffle.runbook.practices import practice, shelf
+
+    return practice.profile_hash(shelf.load(map(Path, practices)))
 
 
 def _locate(name: str, base: Path, folders: list[Path]) -> Path:

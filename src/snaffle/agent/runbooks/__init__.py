@@ -1,0 +1,1 @@
+"""Runbooks and practices as parts of the kernel."""

@@ -1,0 +1,1 @@
+"""Practices: lessons as data, routed to a task by what it visibly says."""
