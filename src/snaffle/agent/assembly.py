@@ -109,6 +109,7 @@ def _add_servers(kernel: Kernel, project: Host, options: Options) -> None:
         disabled=config.disabled_servers,
     )
     config.warnings += warnings
+    found |= options.mcp_servers
     if found:
         from snaffle.tools.mcp.servers import Servers
 

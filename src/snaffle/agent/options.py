@@ -1,6 +1,6 @@
 """What a front end chooses when it opens an agent, and what a resumed conversation remembers of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from snaffle.core.host import Host
 from snaffle.core.tool import Tool
 from snaffle.guard import config as configuration
 from snaffle.guard.config import Config
+from snaffle.tools.mcp.config import ServerConfig
 
 TOPIC = "flags"
 _MODEL_FLAGS = ("model", "base_url", "profile", "context_window")
@@ -31,6 +32,7 @@ class Options:
     mcp_configs: Sequence[Path] = ()
     tools: Sequence[Tool] = ()
     interactive: bool = False  # someone will answer `ApprovalAsked`
+    mcp_servers: Mapping[str, ServerConfig] = field(default_factory=dict)  # these beat those of files
 
 
 def unfinished(events: Sequence[Event]) -> bool:
