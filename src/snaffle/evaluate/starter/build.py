@@ -49,7 +49,7 @@ def _write(folder: Path, contents: dict[str, str]) -> None:
         path.write_bytes(text.encode())
         path.chmod(0o755 if text.startswith("#!") else 0o644)
     # COPY keeps modes, so the caller's umask must not reach the task.
-    for path in folder.rglob("*"):
+    for path in (folder, *folder.rglob("*")):
         if path.is_dir():
             path.chmod(0o755)
 
