@@ -107,7 +107,3 @@ def test_the_cheapest_set_up_must_be_shown_to_be_within_the_margin():
     assert 300 < contender.more_tasks < 600
     enough = choose(1 + contender.more_tasks // 50 + 1)
     assert (enough.cheapest, enough.contenders) == ("small", ())
-
-
-def test_set_ups_with_no_task_in_common_give_no_choice():
-    assert cheapest_within({"a": {"x": 1}, "b": {"y": 1}}, {"a": 1, "b": 2}) is None

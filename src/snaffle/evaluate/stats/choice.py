@@ -33,11 +33,9 @@ class Choice(Struct, frozen=True):
 
 def cheapest_within(
     scores: Mapping[str, Mapping[str, float]], costs: Mapping[str, float], margin: float = MARGIN
-) -> Choice | None:
-    """Judge set-ups on the tasks that all have. None if there are no such tasks."""
+) -> Choice:
+    """Judge set-ups on the tasks that all have. There must be one."""
     tasks = sorted(set.intersection(*map(set, scores.values())))
-    if not tasks:
-        return None
     by_cost = sorted(scores, key=costs.__getitem__)
     best = max(by_cost, key=lambda name: round(sum(scores[name][task] for task in tasks), 9))
     target = {task: scores[best][task] for task in tasks}

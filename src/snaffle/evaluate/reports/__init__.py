@@ -1,0 +1,1 @@
+"""Scores of a run, as data, text and HTML."""
