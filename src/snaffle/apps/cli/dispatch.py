@@ -13,6 +13,7 @@ from snaffle.core.keys import Redactor
 from snaffle.core.text import printable
 
 COMMANDS = {
+    "acp": "Serve an editor over the Agent Client Protocol.",
     "doctor": "Say which model would be used, and what is missing.",
     "log": "Show a conversation, or list them.",
     "mcp": "List, add and remove MCP servers.",

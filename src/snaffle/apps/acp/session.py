@@ -1,0 +1,277 @@
+"""One conversation in an editor: its agent, and the updates and questions that go out for it."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Coroutine, Mapping
+from typing import Any, Literal
+
+import acp
+from acp import schema
+
+from snaffle.agent.agent import Agent
+from snaffle.agent.exports.text import one_line
+from snaffle.agent.options import Options
+from snaffle.agent.result import Result, Tally
+from snaffle.apps.acp import edits
+from snaffle.apps.acp.updates import Updates
+from snaffle.core.commands import Approve, Prompt
+from snaffle.core.errors import SnaffleError, UsageError, suggest
+from snaffle.core.events import (
+    ApprovalAsked,
+    CallStarted,
+    Delta,
+    Event,
+    Finished,
+    Noted,
+    Notice,
+    Prompted,
+    Replied,
+    Spent,
+)
+from snaffle.core.host import Host
+from snaffle.core.log import read_events
+from snaffle.core.settings import Mode
+from snaffle.core.text import printable, well_formed
+from snaffle.tools.editing.preview import preview
+
+_MODES: dict[Mode, tuple[str, str]] = {
+    "default": ("Default", "Asks for what the sandbox and your rules do not cover."),
+    "acceptEdits": ("Accept edits", "Edits in the project need no approval."),
+    "plan": ("Plan", "Reads, and changes nothing."),
+    "dontAsk": ("Don't ask", "Refuses whatever would need approval."),
+    "bypassPermissions": ("Bypass permissions", "Asks nothing. Deny rules and hooks still hold."),
+}
+_OWN_COMMANDS = {
+    "compact": ("Summarise the older steps.", "what to keep"),
+    "undo": ("Take back the last prompt and its changes.", ""),
+}
+_ANSWERS: dict[str, Literal["once", "always"]] = {"once": "once", "always": "always"}
+_STOP_REASONS: dict[str, Literal["max_tokens", "max_turn_requests", "refusal", "cancelled"]] = {
+    "interrupted": "cancelled",
+    "max_turns": "max_turn_requests",
+    "length": "max_tokens",
+    "refusal": "refusal",
+}
+
+
+class Session:
+    def __init__(self, client: acp.Client, host: Host, options: Options, warnings: list[str]) -> None:
+        self._client, self._agent = client, Agent(host, options, self._hear)
+        self._updates = Updates(self._diffs)
+        self._outbox: asyncio.Queue[Any] = asyncio.Queue()
+        # What is said outside a turn waits for the next, since editors show words only within one.
+        self._held = [Notice(warning, "warning") for warning in warnings]
+        self._work: set[asyncio.Task[Any]] = set()
+        self._questions: set[asyncio.Task[Any]] = set()
+        self._chores: set[asyncio.Task[Any]] = set()
+
+    async def open(self) -> None:
+        await self._agent.__aenter__()
+        self._kernel = kernel = self._agent.kernel
+        self.id = kernel.conversation.id
+        self._permissions = kernel.permissions  # Skills narrow the kernel's for a while.
+        self._tally = Tally(self.id)
+        for event in read_events(kernel.conversation.path):
+            self._tally.observe(event)
+        _start(self._send_all(), self._chores)
+
+    async def close(self) -> None:
+        await _stop(self._work)
+        await self._outbox.join()  # A prompt that was cut short waits for this too.
+        await _stop(self._chores)
+        await self._agent.__aexit__(None, None, None)
+
+    async def replay(self) -> None:
+        past = Updates(lambda event: edits.from_actions(event.actions))
+        for event in self._kernel.conversation.events():
+            if isinstance(event, Prompted):
+                self._post(*([] if event.steer else past.loose_ends()), *past.of_user(event))
+            elif not isinstance(event, Notice):
+                self._post(*past.of(event))
+        self._post(*past.loose_ends(), self._usage())
+        await self._outbox.join()
+
+    def announce(self) -> None:
+        _start(self._list_commands(), self._chores)
+
+    def modes(self) -> schema.SessionModeState:
+        offered = [
+            schema.SessionMode(id=m, name=_MODES[m][0], description=_MODES[m][1]) for m in self._modes()
+        ]
+        mode = "acceptEdits" if self._permissions.mode == "auto" else self._permissions.mode
+        current = mode if mode in self._modes() else "bypassPermissions"
+        return schema.SessionModeState(current_mode_id=current, available_modes=offered)
+
+    def set_mode(self, name: str) -> None:
+        if not (mode := next((mode for mode in self._modes() if mode == name), None)):
+            raise UsageError(f"There is no mode {name!r} here. {suggest(name, self._modes())}")
+        if "plan" in (mode, self._permissions.mode) and mode != self._permissions.mode:
+            note = (
+                "is on: only read, and present a plan" if mode == "plan" else "is over: changes are allowed"
+            )
+            self._kernel.inbox.append(Noted(f"Plan mode {note}.", "user", "mode"))
+        self._permissions.mode = mode
+        self._post(schema.CurrentModeUpdate(current_mode_id=mode, session_update="current_mode_update"))
+
+    def _modes(self) -> list[Mode]:
+        if self._kernel.settings.yes:  # Nothing would be asked, whatever a mode's name said.
+            return ["plan", "bypassPermissions"]
+        return [m for m in _MODES if m != "bypassPermissions" or self._kernel.site.config.may_bypass]
+
+    async def prompt(self, prompt: Prompt) -> schema.PromptResponse:
+        work = _start(self._carry_out(prompt), self._work)
+        try:
+            await asyncio.wait([work])
+        finally:
+            _cancel(work)  # The editor has withdrawn its request, or gone.
+        await self._outbox.join()
+        return (
+            schema.PromptResponse(stop_reason="cancelled") if work.cancelled() else _response(work.result())
+        )
+
+    def cancel(self) -> None:
+        for work in self._work:
+            _cancel(work)
+
+    async def _carry_out(self, prompt: Prompt) -> Result | None:
+        while self._held:
+            self._post(*self._updates.of(self._held.pop(0)))
+        name, rest = [*prompt.text.split(maxsplit=1), "", ""][:2]
+        if name == "/compact":
+            if not await self._agent.compact(rest):
+                self._post(self._updates.remark("There is nothing to summarise yet."))
+        elif name == "/undo" and not rest:
+            undone = await self._agent.rewind()
+            lines = [f"Took back: {one_line(undone.prompt)}", *(f"- Restored {p}" for p in undone.restored)]
+            lines += [f"- Left {path}: {why}" for path, why in undone.skipped]
+            self._post(self._updates.remark("\n".join(lines)))
+        else:
+            return await self._agent.run(prompt)
+        self._post(self._usage())
+        return None
+
+    def _hear(self, event: Event | Delta) -> None:
+        if not self._work:
+            self._held += [event] if isinstance(event, Notice) else []
+            return
+        self._post(*self._updates.of(event))
+        if isinstance(event, Event):
+            self._tally.observe(event)
+        if isinstance(event, Replied | Spent):
+            self._post(self._usage())
+        elif isinstance(event, ApprovalAsked):
+            _start(self._ask(event), self._questions)
+        elif isinstance(event, Finished):
+            for question in self._questions:
+                question.cancel()
+
+    def _diffs(self, event: CallStarted | ApprovalAsked) -> list[edits.Diff]:
+        kernel = self._kernel
+        if isinstance(event, ApprovalAsked):
+            diff = event.preview
+        else:
+            tool = (kernel.offer.toolbox.offered | kernel.offer.toolbox.deferred).get(event.call.name)
+            diff = kernel.conversation.redact(preview(tool, event.call.arguments)) if tool else ""
+        found = edits.from_preview(diff, kernel.workspace.resolve("."))
+        # A subagent's names start at a folder of its own.
+        paths = {os.path.realpath(action.input.get("file_path", "/")) for action in event.actions if found}
+        return found if any(d.path in paths for d in found) else edits.from_actions(event.actions)
+
+    async def _ask(self, asked: ApprovalAsked) -> None:
+        always = f"Always allow {', '.join(asked.rules)}"
+        options = [
+            schema.PermissionOption(option_id="once", name="Allow", kind="allow_once"),
+            schema.PermissionOption(option_id="always", name=printable(always), kind="allow_always"),
+            schema.PermissionOption(option_id="no", name="Decline", kind="reject_once"),
+        ]
+        if not asked.rules:
+            del options[1]
+        call = schema.ToolCallUpdate(tool_call_id=asked.request, **self._updates.question(asked))
+        await self._outbox.join()
+        chosen = ""
+        # Only a clear yes allows, so an editor that fails to answer has declined.
+        with contextlib.suppress(acp.RequestError, ConnectionError, ValueError):
+            answer = await self._client.request_permission(
+                session_id=self.id, tool_call=call, options=options
+            )
+            chosen = answer.outcome.option_id if isinstance(answer.outcome, schema.AllowedOutcome) else ""
+        self._agent.send(Approve(asked.request, _ANSWERS.get(chosen, "no")))
+
+    async def _list_commands(self) -> None:
+        skills, servers = self._kernel.site.skills, self._kernel.team.servers
+        known = {s.name: (s.description, s.argument_hint) for s in (skills.commands() if skills else ())}
+        self._post(_commands(known | _OWN_COMMANDS))
+        if servers and (prompts := await servers.prompts()):
+            self._post(_commands(known | prompts | _OWN_COMMANDS))
+
+    def _usage(self) -> schema.UsageUpdate:
+        cost = self._tally.total.cost
+        return schema.UsageUpdate(
+            used=self._kernel.history.tokens,
+            size=self._kernel.profile.context_window,
+            cost=None if cost is None else schema.Cost(amount=cost, currency="USD"),
+            session_update="usage_update",
+        )
+
+    def _post(self, *updates: Any) -> None:
+        for update in updates:
+            self._outbox.put_nowait(update)
+
+    async def _send_all(self) -> None:
+        while True:
+            update = await self._outbox.get()
+            try:
+                # Neither an editor that has gone nor one update that cannot be encoded may stop the rest.
+                with contextlib.suppress(ConnectionError, ValueError):
+                    await self._client.session_update(session_id=self.id, update=update)
+            finally:
+                self._outbox.task_done()
+
+
+def _start(work: Coroutine[Any, Any, Any], among: set[asyncio.Task[Any]]) -> asyncio.Task[Any]:
+    among.add(task := asyncio.create_task(work))
+    task.add_done_callback(among.discard)
+    return task
+
+
+def _cancel(task: asyncio.Task[Any]) -> None:
+    """Once only: a second time would cut short its wait for the turn to log its end."""
+    if not task.cancelling():
+        task.cancel()
+
+
+async def _stop(tasks: set[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        _cancel(task)
+    if tasks:
+        await asyncio.wait(tasks)
+
+
+def _commands(known: Mapping[str, tuple[str, str]]) -> schema.AvailableCommandsUpdate:
+    commands = [
+        schema.AvailableCommand(
+            name=well_formed(name),
+            description=well_formed(about),
+            input=schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint)) if hint else None,
+        )
+        for name, (about, hint) in known.items()
+    ]
+    return schema.AvailableCommandsUpdate(
+        available_commands=commands, session_update="available_commands_update"
+    )
+
+
+def _response(result: Result | None) -> schema.PromptResponse:
+    if result is None:
+        return schema.PromptResponse(stop_reason="end_turn")
+    if result.status == "failed" and result.cause not in _STOP_REASONS:
+        raise SnaffleError(result.reason)
+    usage = schema.Usage(
+        total_tokens=result.usage.input + result.usage.output,
+        input_tokens=result.usage.input,
+        output_tokens=result.usage.output,
+        cached_read_tokens=result.usage.cache_read,
+        cached_write_tokens=result.usage.cache_write,
+    )
+    return schema.PromptResponse(stop_reason=_STOP_REASONS.get(result.cause, "end_turn"), usage=usage)
