@@ -12,7 +12,7 @@ from snaffle.core.events import CallFinished, CallStarted, Recorded
 from snaffle.core.tool import Action, Invocation, Output, Tool
 from snaffle.guard.answers import HookResult
 from snaffle.guard.decision import Decision
-from snaffle.guard.rules import READERS, target
+from snaffle.guard.rules import READERS, WRITERS, target
 
 if TYPE_CHECKING:
     from snaffle.agent.kernel import Kernel
@@ -64,6 +64,8 @@ class CallPath:
             output = await self._execute(call, tool)
         # Keys go before anything is cut or saved, while they can still be recognised.
         output = replace(output, text=self._kernel.conversation.redact(output.text))
+        if output.artifact:
+            self._kernel.conversation.redact.mask_file(output.artifact)
         shown = await self._kernel.modules.observation.show(call, output)
         # A module decides how a result reads, never what happened.
         output = replace(output, text=shown.text, images=shown.images, artifact=shown.artifact)
@@ -135,16 +137,15 @@ class CallPath:
             if said.permission == "ask" and decision.verdict == "allow":
                 questions.append((action, Decision("ask", said.reason or "A hook asks for approval.")))
             elif decision.verdict == "ask":
-                waived = said.permission == "allow" or self._reads_own_files(action)
+                waived = said.permission == "allow" or self._stays_in_own_folders(action)
                 questions += [] if waived and not decision.insists else [(action, decision)]
         return questions
 
-    def _reads_own_files(self, action: Action) -> bool:
-        if action.tool not in READERS:
+    def _stays_in_own_folders(self, action: Action) -> bool:
+        kernel = self._kernel
+        if action.tool not in (*READERS, *WRITERS):
             return False
-        path = target(action, self._kernel.workspace.cwd)
-        folders = [*self._kernel.site.own_folders, *self._kernel.skill_folders]
-        return any(path.resolve().is_relative_to(folder.resolve()) for folder in folders)
+        return kernel.site.owns(target(action, kernel.workspace.cwd), writing=action.tool in WRITERS)
 
     async def _ask(
         self, call: Invocation, tool: Tool, actions: list[Action], questions: list[tuple[Action, Decision]]

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -71,7 +70,6 @@ class Kernel:
         self.settings = replace(team.settings, verify=None, attempts=1) if role else team.settings
         self.inbox: list[Noted | Prompted] = []  # for the model, when it is next asked
         self.supervisors: list[Supervisor] = []
-        self.skill_folders: set[Path] = set()
         self.at_turn_end: list[Callable[[], None]] = []
         self.halt: str | None = None  # why a hook has stopped the turn
         self.next_model: str | None = None  # takes over before the next request
@@ -85,7 +83,10 @@ class Kernel:
             emit=self.emit,
             tell=lambda text: self.inbox.append(Noted(text, "job")),
             cwd=site.host.workspace,
-            readable=lambda path: site.readable(path) and self.permissions.readable(path),
+            readable=lambda path: (
+                site.readable(path) and (self.permissions.readable(path) or site.owns(path))
+            ),
+            locate=site.locate,
         )
         self.shell = Shell(self.workspace)
         self.hooks = Hooks(

@@ -1,5 +1,6 @@
 """A folder in which agents work, and all that guards it. Subagents share their parent's."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -42,12 +43,14 @@ class Site:
         self.host_executor = self.executor = Executor(env)
         self._policy: Policy | None = None
         self._sandbox = None
+        self.skill_folders: set[Path] = set()  # of those that have been loaded
         if self.sandbox_mode != "off":
             from snaffle.system.sandbox import open_sandbox, policy
 
             writable = [host.resolve(name) for name in settings.permissions.additional_directories]
+            readable = [artifacts, host.config_dir / "skills"]
             self._policy = policy.Policy(
-                host, self.sandbox_mode, settings.allow_hosts, writable, [artifacts], protected
+                host, self.sandbox_mode, settings.allow_hosts, writable, readable, protected
             )
             self._sandbox = open_sandbox(self._policy, host)
             self.executor = Executor(env, self._sandbox)
@@ -64,10 +67,15 @@ class Site:
     def agent_files(self) -> "dict[str, agents.AgentFile]":
         return {} if self.config.settings.bare else agents.discover(self.host)
 
-    @property
-    def own_folders(self) -> list[Path]:
-        """Folders outside the workspace that are there for the model to read."""
-        return [self.artifacts, *([self._sandbox.tmp] if self._sandbox else [])]
+    def owns(self, path: Path, writing: bool = False) -> bool:
+        """Whether a path outside the workspace is there for the model, and so needs no approval."""
+        folders = [self._sandbox.tmp] if self._sandbox else []
+        folders += [] if writing else [self.artifacts, *self.skill_folders]
+        return any(Path(os.path.realpath(path)).is_relative_to(os.path.realpath(f)) for f in folders)
+
+    def locate(self, path: Path) -> Path:
+        """Where a path is for a file tool, since the sandbox has a /tmp of its own."""
+        return self._policy.locate(path) if self._policy else path
 
     def readable(self, path: Path) -> bool:
         return self._policy is None or self._policy.can_read(path) is None

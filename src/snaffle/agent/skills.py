@@ -85,7 +85,7 @@ async def _use(kernel: "Kernel", skill: Skill, arguments: str) -> str:
 def _grant(kernel: "Kernel", skill: Skill) -> None:
     """What a skill's frontmatter changes, for the rest of this turn."""
     if not skill.is_command:
-        kernel.skill_folders.add(skill.path.parent)
+        kernel.site.skill_folders.add(skill.path.parent)
     permissions, hooks = kernel.permissions, kernel.hooks
 
     def restore() -> None:

@@ -1,5 +1,8 @@
 """Provider keys: which variables hold them, and keeping their values out of text."""
 
+import contextlib
+import mmap
+import os
 from collections.abc import Mapping
 
 KEY_VARIABLES = frozenset(
@@ -49,3 +52,18 @@ class Redactor:
         for key, name in self._keys.items():
             text = text.replace(key, f"[hidden: {name}]")
         return text
+
+    def mask_file(self, path: str) -> None:
+        """Overwrite the keys in a file, in place, since a running job may still be adding to it."""
+        if not self._keys:
+            return
+        with (
+            contextlib.suppress(OSError, ValueError),
+            open(path, "r+b") as file,
+            mmap.mmap(file.fileno(), 0) as data,
+        ):
+            for key in map(os.fsencode, self._keys):
+                at = 0
+                while (at := data.find(key, at)) >= 0:
+                    data[at : at + len(key)] = b"*" * len(key)
+                    at += len(key)

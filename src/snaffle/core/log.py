@@ -50,7 +50,8 @@ def _parse(data: bytes, path: Path) -> tuple[list[Event], int]:
         try:
             event = _decode(line) if line.strip() else None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            if not any(rest.strip() for rest in lines[number:]):
+            whole = isinstance(error, msgspec.ValidationError) and number < len(lines)
+            if not whole and not any(rest.strip() for rest in lines[number:]):
                 break
             raise SnaffleError(
                 f"{path}, line {number} is damaged ({error}). Mend or remove that line to open the rest."

@@ -3,6 +3,9 @@
 import re
 import shlex
 
+from snaffle.core.events import Check
+from snaffle.core.text import shorten
+
 _CHECKERS = re.compile(
     r"\[\[?|diff|cmp|grep|tox|nox|mypy|pyright|ruff|flake8|tsc|jest|mocha|rspec|rake|mix|make|ninja|cmake"
     r"|bazel|just|gcc|g\+\+|cc|clang|rustc|javac|mvn|gradle|dotnet|swift|phpunit|bats|prove|cargo|go|npm"
@@ -20,6 +23,13 @@ _TEST_FILE = re.compile(
 
 def is_test_file(path: str) -> bool:
     return bool(_TEST_FILE.search(path))
+
+
+def failure_report(check: Check, chars: int) -> str:
+    """A failed check for the model, without the rules, carets and timings that test runners draw."""
+    output = re.sub(r"(?m)^[-=_~^. \t]*\n| in \d+\.\d+s", "", f"{check.output}\n").strip()
+    how = "timed out" if check.exit_code is None else "fails"
+    return f"`{check.command}` {how}.\n{shorten(output, chars)}".strip()
 
 
 def is_check(command: str) -> bool:

@@ -26,6 +26,7 @@ class Workspace:
     tell: Callable[[str], None]  # queues a note for the model's next request, as when a job ends
     cwd: Path  # the shell's folder, which persists between calls
     readable: Callable[[Path], bool] = _everything  # what rules and the sandbox let a search show
+    locate: Callable[[Path], Path] = Path  # where a path that a sandboxed command would see really is
     seen: dict[str, str] = field(default_factory=dict)  # the kernel keeps it from each `Output.seen`
     before: dict[str, bytes | None] = field(default_factory=dict)  # the last edit's files, as they were
 
@@ -37,4 +38,4 @@ class Workspace:
         """A path as the model wrote it, made absolute from the shell's folder. Links are not followed."""
         if path == "~" or path.startswith("~/"):
             return self.host.resolve(path)
-        return Path(os.path.normpath((self.cwd if self.cwd.is_dir() else self.root) / path))
+        return self.locate(Path(os.path.normpath((self.cwd if self.cwd.is_dir() else self.root) / path)))

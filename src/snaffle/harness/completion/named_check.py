@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from snaffle.core.messages import Reply
 from snaffle.core.settings import Section
-from snaffle.core.text import shorten
+from snaffle.harness.checks import failure_report
 from snaffle.harness.completion.standard import CompletionMechanism
 from snaffle.harness.protocols import GO, Verdict
 
@@ -21,6 +21,4 @@ class NamedCheck(CompletionMechanism):
         check = await self.kernel.named_check()
         if check is None or check.exit_code == 0:
             return GO
-        how = "timed out" if check.exit_code is None else "fails"
-        output = shorten(check.output.strip(), self.params.chars)
-        return Verdict("refuse", f"Not done: `{check.command}` {how}.\n{output}\nFix the cause.")
+        return Verdict("refuse", f"Not done: {failure_report(check, self.params.chars)}\nFix the cause.")

@@ -75,7 +75,7 @@ def _head(path: Path) -> str | None:
 class Bootstrap(ContextMechanism):
     class Params(Section, frozen=True):
         files: Annotated[int, Meta(ge=0, le=500)] = 40
-        brief: bool = False  # only the folder and its files
+        brief: bool = False  # only the names of the files
         git_seconds: Annotated[float, Meta(gt=0, le=10)] = 0.3
 
     params: Params
@@ -87,15 +87,13 @@ class Bootstrap(ContextMechanism):
         top = _entries(workspace.root, _MOST_SCANNED)
         names = sorted(entry.name[:80] + "/" * entry.is_dir(follow_symlinks=False) for entry in top)
         more = " and more" if len(names) > self.params.files else ""
-        facts = {
-            "Folder": str(workspace.root),
-            "Files": ", ".join(names[: self.params.files]) + more or "none",
-        }
+        facts = {"Files": ", ".join(names[: self.params.files]) + more or "none"}
         if not self.params.brief:
             files = self._sample(top)
             programs = self._programs()
             languages = Counter(filter(None, (_LANGUAGES.get(name.rpartition(".")[2]) for name in files)))
             facts |= {
+                "Folder": str(workspace.root),
                 "System": os.uname().sysname,
                 "Git": await self._git(),
                 "Languages": ", ".join(name for name, _ in languages.most_common(4)),

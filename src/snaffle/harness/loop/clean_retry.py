@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from snaffle.core.events import CallFinished, Compacted, Event, Prompted, Replied
 from snaffle.core.settings import Section
-from snaffle.core.text import shorten
+from snaffle.harness.checks import failure_report
 from snaffle.harness.loop.standard import LoopMechanism
 from snaffle.harness.protocols import GO, Verdict, stuck
 
@@ -44,8 +44,10 @@ class CleanRetry(LoopMechanism):
         check = await self.kernel.named_check() if self._may_retry and stop.cause != "refusal" else None
         if check is None or check.exit_code == 0:
             return GO
+        if (
+            not self.params.note_chars
+        ):  # A small model answers the last thing it reads, so that must be the task.
+            return Verdict("restart")
         changed = ", ".join((await self.kernel.changes())[:10]) or "nothing"
-        note = f"Attempt {self._attempt} changed {changed}, failed, and was undone. Try another way."
-        if self.params.note_chars:
-            note += f" `{check.command}` had said:\n{shorten(check.output, self.params.note_chars)}"
-        return Verdict("restart", note)
+        undone = f"Attempt {self._attempt} changed {changed}, and was undone. Try another way. After it:"
+        return Verdict("restart", f"{undone}\n{failure_report(check, self.params.note_chars)}")

@@ -18,7 +18,7 @@ class LoopMechanism(Mechanism):
     module = "loop"
 
     async def begin(self) -> Verdict:
-        """Before the first request."""
+        """Before the first request of an attempt."""
         return GO
 
     async def review(self, reply: Reply, calls: Sequence[Invocation]) -> Verdict:
@@ -47,6 +47,8 @@ class StandardLoop(Variant[LoopMechanism]):
                     return verdict
                 case "restart":
                     await self.kernel.restart(verdict.text)
+                    verdict = await self._poll(lambda m: m.begin())
+                    continue
                 case "nudge" | "refuse":
                     self.kernel.emit(Noted(verdict.text, verdict.source))
             verdict = await self._step(modules)

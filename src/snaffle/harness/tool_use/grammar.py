@@ -17,5 +17,5 @@ class Grammar(ToolUseMechanism):
             offer.grammar = _GRAMMAR
             offer.instructions = (
                 "Reply with one ```bash block at a time. You will be shown its output. "
-                'When the task is finished, reply "Done." and what you found or did.'
+                'When the task is finished, reply "Done." and the answer, if one was asked for.'
             )

@@ -1,5 +1,6 @@
 """Repairs arguments that are nearly JSON, unless they look cut off."""
 
+import contextlib
 import json
 import re
 
@@ -18,19 +19,28 @@ def _whole(text: str) -> bool:
     return balanced and '"' not in outside and outside.rstrip().endswith(("}", "]"))
 
 
+def _read(text: str) -> object:
+    """Exact readings come first, since json-repair also trims the white space inside strings."""
+    without_commas = re.sub(rf"({_STRINGS.pattern})|,(?=\s*[}}\]])", r"\1", text, flags=re.DOTALL)
+    with contextlib.suppress(ValueError):
+        return json.loads(without_commas, strict=False)
+    import ast
+
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError):
+        if "\\" not in re.sub(r"\\[\\'\"nt]", "", text):  # Python would warn of any other escape.
+            return json.loads(json.dumps(ast.literal_eval(text)))
+    import json_repair
+
+    return json_repair.loads(text)
+
+
 def repaired(text: str) -> object:
     """The value that a text was meant to hold, or else the text."""
     bare = re.sub(r"\A```\w*\s*|\s*```\Z", "", text.strip())
     if len(bare) > _LONGEST or not _whole(bare):
         return text
     try:
-        try:
-            value = json.loads(bare, strict=False)  # Raw newlines and tabs in strings need no guesswork.
-        except ValueError:
-            import json_repair
-
-            value = json_repair.loads(bare)
-        value = decode(well_formed(json.dumps(value, ensure_ascii=False)))
+        value = decode(well_formed(json.dumps(_read(bare), ensure_ascii=False)))
     except (ValueError, RecursionError):
         return text
     return value if value and isinstance(value, dict | list) else text

@@ -48,7 +48,7 @@ def find_calls(text: str) -> Iterator[Draft]:
             at = closing.end() if closing else len(text)
             for draft in drafts:
                 # Servers often eat the closing tag as a stop word; whole JSON shows that nothing is missing.
-                if not closing and type(draft.arguments) is not dict:
+                if not closing and (type(draft.arguments) is not dict or not draft.arguments):
                     draft.problem = "Not run: the call was not closed. Send it again, whole."
                 yield draft
 

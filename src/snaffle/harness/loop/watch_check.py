@@ -1,0 +1,52 @@
+"""Runs the user's check for a model that would not: at the start, and after each step that changes a file.
+
+Once a check that failed at the start passes, the turn ends, before a weak model can undo its own fix.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta
+
+from snaffle.core.events import CallFinished, Check, Checked, Event, Replied
+from snaffle.core.settings import Section
+from snaffle.harness.checks import failure_report
+from snaffle.harness.loop.standard import LoopMechanism
+from snaffle.harness.mechanism import starts_attempt
+from snaffle.harness.protocols import DONE, GO, Verdict
+
+
+class WatchCheck(LoopMechanism):
+    class Params(Section, frozen=True):
+        chars: Annotated[int, Meta(ge=100, le=20_000)] = 500
+
+    params: Params
+
+    def reset(self) -> None:
+        self._asked = self._failed_first = False
+        self._last: Check | None = None
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Replied):
+            self._asked = True
+        elif isinstance(event, Checked):
+            self._failed_first |= not self._asked and event.check.exit_code != 0
+            self._last = event.check
+        elif starts_attempt(event):
+            self.reset()
+
+    async def begin(self) -> Verdict:
+        if not self._asked:
+            await self.kernel.named_check()
+        return GO
+
+    async def reflect(self, results: Sequence[CallFinished]) -> Verdict:
+        if not self._failed_first or not await self.kernel.changes():
+            return GO
+        before, check = self._last, await self.kernel.named_check()
+        if check is None or before is None:
+            return GO
+        if check.exit_code == 0:
+            return DONE
+        report = failure_report(check, self.params.chars)
+        return GO if report == failure_report(before, self.params.chars) else Verdict("nudge", report)
