@@ -8,7 +8,7 @@ import time
 from snaffle.testing import Answer, Call
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     return Answer(calls=[Call(name, arguments)])
 
 

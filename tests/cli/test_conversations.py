@@ -1,0 +1,158 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from program import bash, call, wait_for
+
+from snaffle.core import store
+from snaffle.testing import Answer, Call
+
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "formats"
+
+
+def test_f24_a_torn_last_line_loses_nothing_else(snaffle, model):
+    snaffle.ask(prompt="one\u2028two\u2029three\x85four", script=["FIRST"])
+    with snaffle.logs()[0].open("ab") as file:
+        file.write(b'{"t":"\xe2\x82')
+    snaffle.ask("--continue", prompt="AFTER", script=["SECOND"])
+    snaffle.ask("--continue", script=["ok"])
+    for text in ("one\u2028two\u2029three\x85four", "FIRST", "AFTER", "SECOND"):
+        assert text in model.requests[-1].text
+
+
+def test_f25_f26_a_killed_run_is_locked_while_it_lives_and_resumes_after(snaffle, model):
+    model.add(
+        Answer(
+            calls=[
+                Call("Bash", {"command": "echo 1 >>n; until [ -e stop ]; do sleep 0.1; done"}),
+                Call("Bash", {"command": "touch never"}),
+            ]
+        )
+    )
+    first = snaffle.start("-p", "Count.", *snaffle.flags(), "--yes")
+    wait_for((snaffle.work / "n").exists)
+    assert "another process" in snaffle.ask("--continue", code=2).stderr
+    assert ": running" in snaffle("status").stdout
+    first.kill()
+    first.communicate()
+    snaffle.write("stop", "")
+    assert ": killed" in snaffle("status").stdout
+    assert "--force" in snaffle("undo", code=2).stderr
+    snaffle.ask("--continue", "--yes", "--verify", "test -s n", script=["ok"])
+    assert "may have run in part" in model.requests[-1].last and "before it ran" in model.requests[-1].last
+    assert snaffle.read("n") == "1\n" and not (snaffle.work / "never").exists()
+
+
+def test_a_fork_goes_its_own_way(snaffle, model):
+    original = snaffle.result(prompt="ROOT", script=["root"])["session_id"]
+    before = snaffle.logs()[0].read_bytes()
+    forked = snaffle.result("--resume", original[:8], "--fork-session", prompt="BRANCH", script=["branch"])
+    assert forked["session_id"] != original and "ROOT" in model.requests[-1].text
+    assert snaffle.logs()[0].read_bytes() == before
+    snaffle.ask("--resume", original, script=["ok"])
+    assert "BRANCH" not in model.requests[-1].text
+    snaffle.ask("--resume", forked["session_id"], script=["ok"])
+    assert "ROOT" in model.requests[-1].text and "BRANCH" in model.requests[-1].text
+    assert len(snaffle("log", "--list").stdout.splitlines()) == 2
+
+
+def test_a_change_of_model_is_logged_and_changing_back_restores_the_reasoning(snaffle, model):
+    thought = Answer(calls=[Call("Glob", {"pattern": "*"})], reasoning="SECRET-THOUGHT")
+    snaffle.ask(script=[thought, "one"], provider="anthropic")
+    done = snaffle.ask("--continue", script=["two"], provider="gemini")
+    assert b"signature" not in model.requests[-1].body.replace(b"skip_thought_signature", b"")
+    assert "changes from anthropic/scripted to gemini/scripted" in done.stderr
+    snaffle.ask("--continue", script=["three"], provider="anthropic")
+    assert (
+        model.requests[-1].json["messages"][1]["content"][0]
+        == model.requests[1].json["messages"][1]["content"][0]
+    )
+
+
+def test_an_unfinished_run_keeps_its_check_but_not_its_rights(snaffle, model):
+    snaffle.ask(
+        "--yes",
+        "--sandbox",
+        "off",
+        "--verify",
+        "test -e done",
+        "--max-turns",
+        1,
+        script=[bash("true")],
+        code=3,
+    )
+    model.add(*["Finished."] * 4)
+    done = snaffle("-p", "--continue", code=4)
+    assert "`test -e done` still fails" in done.stderr and "Full access" not in done.stderr
+
+
+def test_log_shows_the_conversation(snaffle):
+    snaffle.ask("--yes", prompt="Größe?", script=[bash("echo out-$((6*7))"), "Answer."])
+    shown = snaffle("log").stdout
+    for text in ("User: Größe?", "> Bash echo", "  out-42", "Model: Answer.", "cost unknown"):
+        assert text in shown
+    assert json.loads(snaffle("log", "--json").stdout.splitlines()[0])["version"] == 1
+
+
+def test_a_version_1_log_opens_and_resumes(snaffle, model, host):
+    path = store.log_path(host, "version-1")
+    path.parent.mkdir(parents=True)
+    shutil.copy(FIXTURES / "conversation-v1.jsonl", path)
+    assert "Model: All done." in snaffle("log", "version-1").stdout
+    snaffle.ask("--resume", "version-1", "--fork-session", script=["ok"], provider="anthropic")
+    assert "Make a greeting." in model.requests[0].text and "All done." in model.requests[0].text
+
+
+@pytest.mark.needs("git")
+@pytest.mark.parametrize("repository", [True, False])
+def test_f33_undo_spares_the_users_own_edits(snaffle, model, repository):
+    for name in ("größe.txt", "other", "both"):
+        snaffle.write(name, "old\r\n")
+    if repository:
+        snaffle.commit()
+    work = bash("echo new > größe.txt; touch new; echo agent > both")
+    snaffle.ask("--yes", "--verify", "true", prompt="CHANGE", script=[work, "ok"])
+    snaffle.ask("--continue", prompt="QUESTION", script=["answer"])
+    snaffle.write("other", "mine\n")
+    snaffle.write("both", "mine\n")
+    snaffle("undo")
+    assert snaffle.read("größe.txt") == "new\n"
+    assert "Left both" in snaffle("undo", code=1).stdout
+    assert (snaffle.work / "größe.txt").read_bytes() == b"old\r\n" and not (snaffle.work / "new").exists()
+    assert snaffle.read("other") == snaffle.read("both") == "mine\n"
+    snaffle.ask("--continue", script=["ok"])
+    assert "CHANGE" not in model.requests[-1].text and "QUESTION" not in model.requests[-1].text
+
+
+@pytest.mark.needs("git")
+def test_files_and_conversation_can_be_rewound_apart(snaffle, model):
+    for number in (1, 2, 3):
+        script = [call("Write", file_path=f"f{number}", content="x"), "ok"]
+        snaffle.ask(
+            "--yes", "--verify", "true", *["--continue"] * (number > 1), prompt=f"P{number}", script=script
+        )
+    snaffle("undo", "--only", "conversation")
+    snaffle("undo", "--to", 1, "--only", "files")
+    assert [path.name for path in snaffle.work.iterdir()] == ["f3"]
+    snaffle.ask("--continue", script=["ok"])
+    text = model.requests[-1].text
+    assert "P2" in text and "P3" not in text and "undid your changes to: f2, f1" in text
+
+
+@pytest.mark.needs("git")
+def test_a_worktree_run_leaves_the_checkout_alone_and_status_tells_all(snaffle, model):
+    snaffle.write("a.txt", "one\n")
+    snaffle.commit()
+    script = [
+        call("Edit", file_path="a.txt", old_string="one", new_string="two"),
+        bash("make install"),
+        "Partly.",
+    ]
+    flags = ["--sandbox", "off", "--permission-mode", "acceptEdits", "--harness", "default"]
+    snaffle.ask("--worktree", *flags, script=[*script, "Partly.", "Partly.", "Partly."], code=4)
+    assert snaffle.read("a.txt") == "one\n" and snaffle.git("status", "--porcelain") == ""
+    status = snaffle("status").stdout
+    for text in (": blocked", "-one\n+two", "Waits for approval", "make install", "cost unknown", "--resume"):
+        assert text in status
+    snaffle.ask("--continue", "--yes", "--verify", "grep two a.txt", script=["ok"])

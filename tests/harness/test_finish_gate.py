@@ -1,0 +1,142 @@
+import pytest
+from program import bash, call
+
+from snaffle.harness.checks import is_check, is_test_file
+from snaffle.harness.requirements import requirements
+
+pytestmark = pytest.mark.needs("git")
+
+
+def test_a_question_costs_no_extra_turn_even_with_a_failing_check_in_the_settings(snaffle, model):
+    snaffle.write(".config/snaffle/config.toml", 'verify = "false"', snaffle.home)
+    result = snaffle.result("--yes", script=[bash("mkdir __pycache__; touch __pycache__/x"), "Because."])
+    assert (result["num_turns"], result["verification"], result["checks"]) == (2, "unverified", [])
+
+
+def test_a_failing_check_sends_the_model_back_until_it_passes(snaffle, model):
+    check = "test -e fixed || { echo MISSING-$((6*7)); exit 3; }"
+    result = snaffle.result("--yes", "--verify", check, script=["Done.", bash("touch fixed"), "Now done."])
+    assert "MISSING-42" in model.requests[1].last
+    assert (result["verification"], result["result"], result["changed_files"]) == (
+        "verified",
+        "Now done.",
+        ["fixed"],
+    )
+    assert [(c["command"], c["exit_code"], c["named"]) for c in result["checks"]] == [(check, 0, True)]
+
+
+@pytest.mark.parametrize(("harness", "turns"), [("default", 4), ("minimal", 1)])
+def test_a_check_that_still_fails_exits_with_4(snaffle, harness, turns):
+    result = snaffle.result("--verify", "false", "--harness", harness, script=["Done."] * turns, code=4)
+    assert (result["status"], result["verification"], result["num_turns"]) == ("blocked", "unverified", turns)
+
+
+def test_a_check_that_hangs_fails(snaffle):
+    snaffle.write(".config/snaffle/config.toml", "verify_timeout = 0.2", snaffle.home)
+    done = snaffle.ask("--verify", "sleep 300", "--harness", "minimal", script=["Done."], code=4)
+    assert "timed out" in done.stderr
+
+
+def test_the_models_own_check_counts_only_after_its_last_change(snaffle, model):
+    script = [bash("touch a"), bash("test -e a"), bash("echo x > a"), "Done.", bash("test -s b"), "Done."]
+    script += [bash("sleep 0.1; test -s a"), bash("cat a"), "Done."]
+    result = snaffle.result("--yes", script=script)
+    assert "No check has passed" in model.requests[4].last and "check failed" in model.requests[6].last
+    assert (result["verification"], result["num_turns"]) == ("self-checked", 9)
+
+
+def test_with_no_check_the_gate_lets_go_and_names_changed_tests(snaffle):
+    for name in ("tests/test_a.py", "b.test.js", "src.py"):
+        snaffle.write(name, "old")
+    work = bash("rm tests/test_a.py; echo > b.test.js; echo > src.py; touch tests/test_new.py")
+    done = snaffle.ask("--yes", script=[work, bash("test -e nothing | cat"), *["Done."] * 4])
+    assert "Result: done, unverified" in done.stderr
+    assert "Test files changed or deleted: b.test.js, tests/test_a.py\n" in done.stderr
+
+
+def test_each_requirement_is_listed_and_must_be_answered(snaffle, model):
+    script = [bash("touch a && test -e a"), "R1: met.", "R1: met. R2: not met, no time."]
+    snaffle.ask("--yes", prompt="Please:\n- create a\n- create b", script=script)
+    assert "R2. create b" in model.requests[0].last
+    assert "unanswered: R2." in model.requests[2].last
+
+
+def test_a_stuck_attempt_is_rolled_back_and_starts_afresh(snaffle, model):
+    snaffle.write(".gitattributes", "* text=auto\n")
+    snaffle.write("a.txt", "old\r\n")
+    snaffle.commit()
+    first = [bash("echo WRONG-TURN > a.txt; touch junk"), *["Done."] * 4]
+    second = [call("Write", file_path="good", content="x"), "Done."]
+    result = snaffle.result(
+        "--yes", "--verify", "ls good", "--attempts", 2, prompt="TASK", script=first + second
+    )
+    fresh = model.requests[5]
+    assert (
+        "TASK" in fresh.text
+        and "Attempt 1 changed a.txt, junk" in fresh.text
+        and "WRONG-TURN" not in fresh.text
+    )
+    assert (result["attempts"], result["verification"], result["changed_files"]) == (2, "verified", ["good"])
+    assert (snaffle.work / "a.txt").read_bytes() == b"old\r\n"
+    assert snaffle.git("status", "--porcelain") == "?? good\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pytest -q",
+        "cd app && CI=1 timeout 60 npm test 2>&1",
+        "uv run pytest && echo ok",
+        "python3 -m unittest",
+        "sed -i s/a/b/ x\n./run.sh",
+        "set -o pipefail; make | tail",
+        "./tool | grep -q 42",
+        "[ -s out.txt ]",
+        "python3 - <<'EOF'\nimport x\nassert x.it('s')\nEOF",
+    ],
+)
+def test_these_are_checks(command):
+    assert is_check(command)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "",
+        "true",
+        "echo pytest passed",
+        "cat test_a.py",
+        "pytest | tail",
+        "pytest || true",
+        "pytest; echo $?",
+        "pytest &",
+        "pytest && sed -i s/a/b/ x",
+        "npm install",
+        "python3 --version",
+        "python3 -c 'print(1)'",
+        "cat > test.sh <<EOF\npytest\nEOF",
+        "echo 'unclosed",
+    ],
+)
+def test_these_are_not(command):
+    assert not is_check(command)
+
+
+def test_test_files_are_told_by_their_names():
+    names = [
+        "tests/a.py",
+        "a/test_b.py",
+        "c_test.go",
+        "d.spec.ts",
+        "FooTest.java",
+        "contest.py",
+        "latest/x.py",
+    ]
+    assert [is_test_file(name) for name in names] == [True] * 5 + [False] * 2
+
+
+def test_requirements_come_from_lists_and_demands_but_not_from_pasted_text():
+    task = "The tool is slow. Add a cache. It must expire.\n```\n- not this\n```\n"
+    task += "1. Größe bleibt\n<stdin>\n- nor this"
+    assert requirements(task) == ["Add a cache.", "It must expire.", "Größe bleibt"]
+    assert requirements("The test fails. Fix it.") == []

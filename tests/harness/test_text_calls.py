@@ -1,0 +1,49 @@
+"""Models without native calls. These prove the mechanisms; they say nothing of accuracy."""
+
+import pytest
+
+SMALL = {"provider": "openai-chat", "name": "smollm2"}
+
+
+def block(command):
+    return f"```bash\n{command}\n```"
+
+
+def test_minimal_asks_for_a_block_and_gives_no_help(snaffle, model):
+    snaffle.write("a.txt", "CONTENT")
+    script = [f"Let me look.\n{block('echo $((6*7))')}\nThere.", "It is 42."]
+    done = snaffle.ask("--yes", "--harness", "minimal", prompt="Edit a.txt", script=script, **SMALL)
+    first = model.requests[0]
+    assert [role for role, _ in first.messages] == ["system", "user"] and not first.tools
+    assert "```bash" in first.text and "CONTENT" not in first.text and "grammar" not in first.json
+    assert (model.requests[1].last.strip(), done.stdout) == ("42", "It is 42.\n")
+
+
+def test_default_adds_a_grammar_an_example_the_files_and_feedback(snaffle, model):
+    snaffle.write("a.txt", "one\n")
+    model.add(block("sed -i s/uno/two/ a.txt"), block("cat b.txt"), block("sed -i s/one/two/ a.txt"), "Done.")
+    snaffle(
+        "-p", "Edit a.txt", "--yes", "--model", "llamacpp/smollm2", "--base-url", model.url("openai-chat")
+    )
+    first, missed, failed, changed = model.requests
+    assert first.json["grammar"].startswith("root ::=") and len(first.text) < 1000
+    assert first.last == "Files: a.txt\n\n$ cat a.txt\none\n\nEdit a.txt"
+    assert "did not change" in missed.last and "The command failed" in failed.last
+    assert changed.last == "a.txt changed:\n-one\n+two"
+
+
+@pytest.mark.needs("git")
+def test_the_turn_ends_as_soon_as_a_failing_check_passes(snaffle, model):
+    snaffle.write("test_it.py", "import it\nassert it.X == 3, it.X\n")
+    snaffle.write("it.py", "X = 1\n")
+    script = [block("echo 'X = 2' > it.py"), block("echo 'X = 3' > it.py")]
+    result = snaffle.result("--yes", "--verify", "python3 test_it.py", script=script, **SMALL)
+    assert "$ cat it.py\nX = 1" in model.requests[0].last and "$ cat test_it.py" not in model.requests[0].last
+    assert "AssertionError: 2" in model.requests[1].last
+    assert (result["verification"], result["num_turns"]) == ("verified", 2)
+
+
+@pytest.mark.needs("git")
+def test_a_check_that_passed_from_the_start_does_not_end_the_turn(snaffle):
+    snaffle.ask("--yes", "--verify", "true", script=[block("touch a"), block("touch b"), "Done."], **SMALL)
+    assert (snaffle.work / "b").exists()
