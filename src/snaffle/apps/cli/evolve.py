@@ -1,0 +1,165 @@
+"""`snaffle evolve`: improve a harness on a set of tasks, and measure the gain on tasks it never saw."""
+
+import asyncio
+import math
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from snaffle.apps.cli.dispatch import say, this_host
+from snaffle.apps.cli.flags import as_settings, model_flags
+from snaffle.core.errors import UsageError, suggest
+from snaffle.harness.lookup import MODULES
+
+if TYPE_CHECKING:
+    from snaffle.evolve.campaign import Campaign
+    from snaffle.evolve.summary import Summary
+
+_COUNT = click.IntRange(min=1, max=10**12)
+_FEW = click.IntRange(min=1, max=1000)
+_AMOUNT = click.FloatRange(min=0, max=1e9, min_open=True)
+_ROLES = ("analyst", "editor", "reviewer", "judge")
+
+
+@click.command()
+@click.argument("tasks")
+@click.option("--out", metavar="DIR", help="The campaign's folder. The same command resumes it.")
+@model_flags
+@click.option("--dry-run", is_flag=True, help="State the cost and the smallest detectable gain, and stop.")
+@click.option("--max-rollouts", type=_COUNT, default=1200, metavar="N", help="In all. Default: 1200.")
+@click.option("--max-budget-usd", type=_AMOUNT, metavar="USD", help="For rollouts and roles together.")
+@click.option("--max-tokens", type=_COUNT, metavar="N", help="For rollouts and roles together.")
+@click.option("--max-time", type=_AMOUNT, metavar="SECONDS", help="The sum over rollouts and role calls.")
+@click.option("--max-turns", type=_COUNT, default=200, metavar="N", help="In one rollout. Default: 200.")
+@click.option("--max-gates", type=_FEW, metavar="N", help="Candidates to test for benefit. Default: 3.")
+@click.option("--epochs", type=_FEW, default=3, metavar="N", help="At most. Default: 3.")
+@click.option("--dev-trials", type=_FEW, metavar="K", help="For each dev task. Default: 1 to 3, as fits.")
+@click.option("--test-trials", type=_FEW, metavar="K", help="For each test task. Default: 3, if that fits.")
+@click.option("--strategy", type=click.Choice(["pooled", "independent", "joint"]), default="pooled")
+@click.option("--modules", metavar="A,B", help=f"Only these may change: {', '.join(MODULES)}.")
+@click.option("--gates", type=click.Choice(["all", "paper"]), default="all", help="paper: no benefit test.")
+@click.option("--strict", is_flag=True, help="Accept at E >= 100, not 20: 1% false acceptances, not 5%.")
+@click.option(
+    "--approve",
+    type=click.Choice(["cost", "no-worse"]),
+    multiple=True,
+    help="Promote a winner that costs over 25% more, or a change shown only to be no worse.",
+)
+@click.option("--role-model", metavar="PROVIDER/NAME", help="Plays analyst, editor and reviewer.")
+@click.option("--analyst-model", metavar="PROVIDER/NAME")
+@click.option("--editor-model", metavar="PROVIDER/NAME")
+@click.option("--reviewer-model", metavar="PROVIDER/NAME")
+@click.option("--judge-model", metavar="PROVIDER/NAME", help="Scores each generation's dev rollouts.")
+@click.option("--role-base-url", metavar="URL", help="Another address for the roles' provider.")
+@click.option("--engine", type=click.Choice(["local", "ray", "harbor"]), default="local")
+@click.option("--address", metavar="ADDRESS", help="Of a Ray cluster.")
+@click.option("-j", "--jobs", type=_FEW, default=1, metavar="N", help="Rollouts at once.")
+@click.option("--seed", type=click.IntRange(0, 2**62), default=0, metavar="N", help="For every draw.")
+def command(tasks: str, dry_run: bool, **flags: Any) -> int:
+    """Improve a harness on TASKS: a folder with splits, starter, starter:basic or starter:hard.
+
+    With no role model, detectors read the failures and choose among built-in mechanisms.
+    """
+    from snaffle.evolve import wording
+    from snaffle.models.prices import tariff
+
+    given = as_settings(flags)
+    if not dry_run and "out" not in given:
+        raise UsageError("Give --out DIR, a folder for the campaign. --dry-run needs none.")
+    campaign = _campaign(tasks, given)
+    if dry_run:
+        prices = tariff(campaign.choice, campaign.host)
+        say(wording.forecast(campaign.config, campaign.plan, campaign.sitting.caps, prices))
+        return 0
+    folder = campaign.host.resolve(given["out"])
+    try:
+        summary = asyncio.run(_run(campaign, folder))
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        click.echo("Stopped. Run the same command to resume.", err=True)
+        return 130
+    say(wording.report(summary))
+    say(f"\nReport: {folder / 'report.html'}")
+    if summary.promoted:
+        say(f"To use the result: snaffle harness adopt {folder}")
+    return 0
+
+
+def _campaign(tasks: str, given: dict[str, Any]) -> "Campaign":
+    from snaffle.agent.options import load_config
+    from snaffle.evaluate.engine import EngineOptions, engine_named
+    from snaffle.evaluate.trial import Setup
+    from snaffle.evolve.campaign import Campaign, Sitting
+    from snaffle.evolve.meter import Amount
+    from snaffle.evolve.plan import Config
+
+    host = this_host()
+    chosen: dict[str, Any] = {
+        n: given[n] for n in ("model", "base_url", "effort", "profile", "context_window") if n in given
+    }
+    settings = load_config(host, chosen, None).settings
+    modules = _modules(given.get("modules"))
+    independent = given["strategy"] == "independent"
+    config = Config(
+        tasks=tasks,
+        harness=given.get("harness", settings.harness),
+        setup=Setup(
+            model=settings.model or "",
+            effort=settings.effort or "",
+            profile=settings.profile or "",
+            context_window=settings.context_window,
+        ),
+        roles=_roles(given),
+        modules=modules,
+        max_gates=given.get("max_gates", 2 * len(modules) if independent else 3),
+        approve=tuple(sorted(set(given.get("approve", ())))),
+        **{
+            name: given[name]
+            for name in (
+                "strategy",
+                "gates",
+                "strict",
+                "epochs",
+                "dev_trials",
+                "test_trials",
+                "max_turns",
+                "seed",
+            )
+            if name in given
+        },
+    )
+    names = ("max_rollouts", "max_budget_usd", "max_tokens", "max_time")
+    caps = Amount(*(given.get(name, math.inf) for name in names))
+    if any(map(math.isnan, caps)):
+        raise UsageError("A cap must be a number.")
+    options = EngineOptions(jobs=given["jobs"], address=given.get("address"))
+    sitting = Sitting(caps, given["jobs"], settings.base_url, given.get("role_base_url"))
+    return Campaign(host, config, sitting, engine_named(given["engine"], host, options))
+
+
+def _modules(listed: str | None) -> tuple[str, ...]:
+    names = MODULES if listed is None else listed.replace(",", " ").split() or [listed]
+    for name in names:
+        if name not in MODULES:
+            raise UsageError(f"--modules: there is no module {name!r}. {suggest(name, MODULES)}")
+    return tuple(module for module in MODULES if module in names)
+
+
+def _roles(given: dict[str, Any]) -> dict[str, str]:
+    roles = dict.fromkeys(_ROLES[:3], given["role_model"]) if "role_model" in given else {}
+    roles |= {role: given[f"{role}_model"] for role in _ROLES if f"{role}_model" in given}
+    if "editor" in roles and not {"analyst", "reviewer"} <= roles.keys():
+        raise UsageError("An editor needs an analyst and a reviewer. Name them, or add --role-model.")
+    return roles
+
+
+async def _run(campaign: "Campaign", folder: Path) -> "Summary":
+    from snaffle.apps.cli.evolve_display import Display
+
+    if task := asyncio.current_task():
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    with Display(folder, int(campaign.sitting.caps.rollouts)) as display:
+        return await campaign.run(folder, display.hear)

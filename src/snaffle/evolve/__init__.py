@@ -1,0 +1,1 @@
+"""Campaigns that improve a harness on a set of tasks, and the library of what they made."""

@@ -1,0 +1,129 @@
+"""Finds a harness by name, path or campaign, and reads it without running its code."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from snaffle.core.errors import UsageError, suggest
+from snaffle.core.host import Host
+from snaffle.core.messages import Json
+from snaffle.core.text import read_user_text
+from snaffle.core.tomlfile import TomlFile
+from snaffle.evolve import journal
+from snaffle.evolve.library import Evidence, read_evidence, verify
+from snaffle.evolve.snapshot import MAIN, Snapshot, digest, from_files, is_flat, read_folder
+from snaffle.harness.definition import SHIPPED, Part, load_harness
+from snaffle.harness.lookup import MODULES
+
+
+class Source(NamedTuple):
+    path: Path  # of its TOML file
+    files: dict[str, str]
+    evidence: Evidence | None
+
+    @property
+    def intact(self) -> bool:
+        return self.evidence is None or self.evidence.hash == digest(self.files)
+
+    @property
+    def description(self) -> str:
+        return str(TomlFile(self.files[MAIN], self.path).data.get("description", ""))
+
+    def verify(self) -> None:
+        if self.evidence:
+            verify(self.path.parent, self.evidence.hash)
+
+
+def user_folder(host: Host) -> Path:
+    return host.config_dir / "harnesses"
+
+
+def named(folder: Path) -> dict[str, Path]:
+    """The harnesses in a folder. `NAME.toml` comes before `NAME/harness.toml`, as it does for a run."""
+    found = {path.parent.name: path for path in folder.glob(f"*/{MAIN}")}
+    found |= {path.stem: path for path in folder.glob("*.toml") if path.is_file()}
+    return {name: found[name] for name in sorted(found) if not name.startswith(".")}
+
+
+def generations(campaign: Path) -> dict[str, Path]:
+    found = named(campaign / "generations")
+    return {name: found[name] for name in sorted(found, key=lambda name: (len(name), name))}
+
+
+def find(name: str, host: Host) -> Source:
+    """`NAME`, `shipped:NAME`, a path, a campaign's folder for what it froze, or `CAMPAIGN@NUMBER`."""
+    path = _locate(name, host)
+    if path.name != MAIN:
+        return Source(path, {MAIN: read_user_text(path)}, None)
+    files = read_folder(path.parent)
+    if MAIN not in files:
+        raise UsageError(f"{path.parent} holds no {MAIN}. Name a harness's folder, or a campaign's.")
+    return Source(path, files, read_evidence(path.parent))
+
+
+def _locate(name: str, host: Host) -> Path:
+    known = named(SHIPPED) | named(user_folder(host)) | {f"shipped:{n}": p for n, p in named(SHIPPED).items()}
+    if name in known:
+        return known[name]
+    path = host.resolve(name)
+    campaign, at, number = name.rpartition("@")
+    if at and not os.path.exists(path) and (made := generations(host.resolve(campaign))):
+        if number not in made:
+            raise UsageError(f"{campaign} has no generation {number!r}. Choose from: {', '.join(made)}.")
+        return made[number]
+    if not name.strip() or not os.path.exists(path):
+        raise UsageError(f"There is no harness named {name!r}. {suggest(name, known)} A path works too.")
+    if (path / journal.NAME).exists():
+        if not (path / "frozen").is_dir():
+            raise UsageError(f"The campaign in {name} is not over. Name a generation, such as {name}@0.")
+        return path / "frozen" / MAIN
+    return path / MAIN if path.is_dir() else path
+
+
+def snapshot_of(source: Source, host: Host) -> Snapshot:
+    """A harness that stands alone is only read. One that leans on other files is loaded, as for a run."""
+    if is_flat(source.files[MAIN], source.path):
+        snapshot = from_files(source.files, source.path)
+        if not snapshot.missing_files():
+            return snapshot
+    harness = load_harness(str(source.path), host.workspace, [user_folder(host)])
+    parts: Json = {f"profile.{name}": value for name, value in harness.formats.items()}
+    for module in MODULES:
+        variant = harness.variants[module]
+        if variant.name != "standard":
+            parts[f"{module}.variant"] = _carried(variant, module, parts)
+        if params := _changed(variant):
+            parts[f"{module}.params"] = params
+        for part in harness.mechanisms[module]:
+            name = _carried(part, module, parts)
+            parts[f"{module}:{name}{f'@{part.calls}' if part.calls else ''}"] = _changed(part)
+    if harness.runbook:
+        is_file = os.path.isabs(harness.runbook)
+        parts["runbook"] = _copy(Path(harness.runbook), "runbooks", parts) if is_file else harness.runbook
+    for path in map(Path, harness.practices):
+        from snaffle.runbook.practices.shelf import Shelf
+
+        for file in Shelf(path).files() if path.is_dir() else [path]:
+            parts[f"practice:{_copy(file, 'practices', parts)}"] = True
+    return from_files(Snapshot(parts).files())
+
+
+def _carried(part: Part, module: str, parts: Json) -> str:
+    if not part.name.endswith(".py"):
+        return part.name
+    return _copy(Path(sys.modules[part.code.__module__].__file__ or ""), module, parts)
+
+
+def _copy(path: Path, folder: str, parts: Json) -> str:
+    name, text = f"{folder}/{path.name}", read_user_text(path)
+    if parts.setdefault(f"file:{name}", text) != text:
+        raise UsageError(f"Two files of this harness are named {path.name}. Rename one.")
+    return name
+
+
+def _changed(part: Part) -> Json:
+    usual = msgspec.to_builtins(part.code.Params())
+    return {name: value for name, value in msgspec.to_builtins(part.params).items() if usual[name] != value}
