@@ -1,5 +1,6 @@
 """`snaffle log`: read a conversation, or list them."""
 
+import sys
 import time
 
 import click
@@ -9,22 +10,37 @@ from snaffle.agent.exports.text import money, one_line, token_summary, transcrip
 from snaffle.agent.result import Tally, last_result
 from snaffle.apps.cli.dispatch import say, this_host
 from snaffle.core import store
-from snaffle.core.errors import SnaffleError
+from snaffle.core.errors import SnaffleError, UsageError
 from snaffle.core.events import Prompted
 from snaffle.core.host import Host
 from snaffle.core.log import branch, read_events
 
 
 @click.command(
-    epilog="\b\nExamples:\n  snaffle log\n  snaffle log --list\n  snaffle log 3f2a --json | jq .type"
+    epilog="\b\nExamples:\n  snaffle log\n  snaffle log --list\n  snaffle log 3f2a --json | jq .type\n"
+    "  snaffle log 3f2a --html run.html"
 )
 @click.argument("conversation", required=False)
 @click.option("--list", "listing", is_flag=True, help="List this folder's conversations, newest first.")
 @click.option("--json", "as_json", is_flag=True, help="Print every event as a line of JSON.")
 @click.option("--path", "only_path", is_flag=True, help="Print where the log is.")
-def command(conversation: str | None, listing: bool, as_json: bool, only_path: bool) -> None:
+@click.option(
+    "--html",
+    is_flag=False,
+    flag_value="-",
+    metavar="[FILE]",
+    help="Write one page with the timeline, diffs, checks and cost, to FILE or else to a pipe.",
+)
+def command(
+    conversation: str | None, listing: bool, as_json: bool, only_path: bool, html: str | None
+) -> None:
     """Show a conversation: this folder's latest, or the one whose id starts with CONVERSATION."""
     host = this_host()
+    if html is not None:
+        if listing or as_json or only_path:
+            raise UsageError("--html does not go with --list, --json or --path. Give one of them.")
+        _write_page(host, conversation, html)
+        return
     if listing:
         _list(host)
         return
@@ -44,6 +60,24 @@ def command(conversation: str | None, listing: bool, as_json: bool, only_path: b
     for event in events:  # What was rewound has still been paid for.
         tally.observe(event)
     say(f"In all: {token_summary(tally.total.usage)}, cost {money(tally.total.cost)}.")
+
+
+def _write_page(host: Host, conversation: str | None, name: str) -> None:
+    from snaffle.agent.exports.html import page
+
+    if name != "-" and not name.lower().endswith((".html", ".htm")):
+        raise UsageError(f"{name!r} does not end in .html. An id goes first: snaffle log ID --html [FILE]")
+    path = store.find_log(host, conversation)
+    data = page(host, path).encode()
+    if name == "-" and not sys.stdout.isatty():
+        click.echo(data, nl=False)
+        return
+    file = host.resolve(f"snaffle-{path.parent.name[:8]}.html" if name == "-" else name)
+    try:
+        file.write_bytes(data)
+    except OSError as error:
+        raise UsageError(f"Cannot write {file}: {error.strerror}. Name another file.") from None
+    say(f"Wrote {file}")
 
 
 def _list(host: Host) -> None:

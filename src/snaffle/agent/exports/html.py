@@ -1,0 +1,241 @@
+"""A conversation as one page, which needs no network and no script."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from snaffle.agent.exports import text
+from snaffle.agent.exports.html_parts import block, diff, duration, escape, folded, markdown, pictures, span
+from snaffle.agent.result import Result, Tally, last_result
+from snaffle.agent.undo import PastTurn, past_turns
+from snaffle.core.errors import SnaffleError
+from snaffle.core.events import (
+    ApprovalAnswered,
+    ApprovalAsked,
+    CallFinished,
+    CallStarted,
+    Check,
+    Checked,
+    Compacted,
+    Configured,
+    Event,
+    Noted,
+    Prompted,
+    Replied,
+    Started,
+)
+from snaffle.core.host import Host
+from snaffle.core.keys import Redactor
+from snaffle.core.log import branch, read_events
+from snaffle.core.settings import Settings
+from snaffle.core.tool import Invocation
+from snaffle.system.checkpoints.store import Checkpoints
+from snaffle.system.executor import Executor
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_ANSWERS = {"once": "Allowed", "always": "Always allowed", "no": "Declined", "absent": "Nobody was there"}
+
+
+def page(host: Host, path: Path) -> str:
+    everything = read_events(path)
+    events = branch(everything)
+    if not events or not isinstance(started := events[0], Started):
+        raise SnaffleError(f"{path} is empty: that run ended before it began.")
+    store = Checkpoints(
+        Host(Path(started.workspace), host.env), Executor(host.env), Settings().checkpoint_limit_mb
+    )
+    tally, turns = Tally(path.parent.name), past_turns(events)
+    for event in everything:  # What was rewound has still been paid for.
+        tally.observe(event)
+    edges = [turn.prompt.id for turn in turns] + [events[-1].id + 1]
+    spans = [[e for e in events if a <= e.id < b] for a, b in zip([0, *edges], edges, strict=False)]
+    opening, stretches = spans[0], spans[1:]
+    results = [last_result("", stretch) for stretch in stretches]
+    title = _title(turns[0]) if turns else "A conversation with no prompt"
+    sections = [
+        _turn(number, *parts, _changes(parts[0], store, Redactor(host.env)))
+        for number, parts in enumerate(zip(turns, stretches, results, strict=True), 1)
+    ]
+    contents = "".join(
+        f'<li><a href="#turn-{n}">{_title(turn)}</a> {_badges(turn)}</li>' for n, turn in enumerate(turns, 1)
+    )
+    return "\n".join(
+        [
+            '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
+            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>{title}</title>",
+            f"<style>\n{Path(__file__).with_suffix('.css').read_text(encoding='utf-8')}</style>",
+            f"</head>\n<body>\n<header>\n<h1>{title}</h1>",
+            _origin(started, events),
+            _totals(tally.result(), sum(result.seconds for result in results)),
+            folded("What the model was given first", "".join(map(_step, opening))),
+            f"</header>\n<nav><ol>{contents}</ol></nav>" if len(turns) > 1 else "</header>",
+            "<main>",
+            *sections,
+            "</main>\n</body>\n</html>\n",
+        ]
+    )
+
+
+def _title(turn: PastTurn) -> str:
+    return escape(text.one_line(turn.prompt.message.text, 100))
+
+
+def _origin(started: Started, events: Sequence[Event]) -> str:
+    setups = dict.fromkeys(f"{e.model}, harness {e.harness}" for e in events if isinstance(e, Configured))
+    when = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(started.time))
+    lines = [" · ".join([when, *setups]), f"{started.workspace} · {started.conversation}"]
+    return f'<p class="soft">{"<br>".join(map(escape, lines))}</p>'
+
+
+def _totals(whole: Result, seconds: float) -> str:
+    usage = whole.usage
+    figures = {
+        "Working time": duration(seconds),
+        "Requests": f"{whole.turns:,}",
+        "Tokens in": f"{usage.input:,}",
+        "From the cache": f"{usage.cache_read / (usage.input or 1):.0%}",
+        "Tokens out": f"{usage.output:,}",
+        "Cost": text.money(whole.cost),
+    }
+    tiles = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in figures.items())
+    shares = [
+        span("soft", f"{model}: {text.token_summary(spent.usage)}, cost {text.money(spent.cost)}", "div")
+        for model, spent in whole.by_model.items()
+    ]
+    return f"<dl>{tiles}</dl>{''.join(shares) if len(shares) > 1 else ''}"
+
+
+def _badges(turn: PastTurn) -> str:
+    if not (end := turn.finished):
+        return span("badge soft", "unfinished")
+    badges = span(f"badge {'good' if end.status == 'done' else 'bad'}", end.status)
+    if end.changed or end.checks:
+        badges += span(f"badge {'good' if end.assurance == 'verified' else 'soft'}", end.assurance)
+    return badges + (span("badge soft", "changes undone") if turn.files_undone else "")
+
+
+def _turn(number: int, turn: PastTurn, events: Sequence[Event], result: Result, changes: str) -> str:
+    notes = [result.reason] if turn.finished and result.reason else []
+    notes += [f"Test files changed or deleted: {', '.join(result.changed_tests)}"] * bool(
+        result.changed_tests
+    )
+    return "\n".join(
+        [
+            f'<section id="turn-{number}"><h2>Turn {number} {_badges(turn)}</h2>',
+            _step(turn.prompt),
+            _timeline(events, result),
+            _steps(events),
+            *(span("plain bad", note, "p") for note in notes),
+            f"<h3>Checks</h3>{''.join(map(_check, result.checks))}" if result.checks else "",
+            f"<h3>Changes</h3>{changes}" if changes else "",
+            "</section>",
+        ]
+    )
+
+
+def _timeline(events: Sequence[Event], result: Result) -> str:
+    began, whole, bars = events[0].time, max(result.seconds, 0.001), []
+    for event in events:
+        if isinstance(event, Replied | CallFinished) and event.seconds:
+            style, label = "model", "Request"
+            if isinstance(event, CallFinished):
+                style, label = "tool", text.call_title(event.call.name, event.call.arguments)
+            left = min(max((event.time - event.seconds - began) / whole, 0), 1)
+            place = f"left:{left:.2%};width:{min(event.seconds / whole, 1 - left):.2%}"
+            hint = escape(f"{label}, {duration(event.seconds)}")
+            bars.append(f'<a class="{style}" style="{place}" title="{hint}" href="#e{event.id}"></a>')
+    in_calls = sum(event.seconds for event in events if isinstance(event, CallFinished))
+    return (
+        f'<div class="bar">{"".join(bars)}</div><p class="key">'
+        f'<span><i class="model"></i>model {duration(result.model_seconds)}</span> '
+        f'<span><i class="tool"></i>tools {duration(in_calls)}</span> <span>in all {duration(whole)}</span> '
+        f"<span>{text.token_summary(result.usage)}</span> <span>cost {text.money(result.cost)}</span></p>"
+    )
+
+
+def _steps(events: Sequence[Event]) -> str:
+    ended = {event.call.id for event in events if isinstance(event, CallFinished)}
+    answers = {event.request: event for event in events if isinstance(event, ApprovalAnswered)}
+    rows, before = [], ""
+    for event in events[1:]:
+        step = (
+            _question(event, answers.get(event.request)) if isinstance(event, ApprovalAsked) else _step(event)
+        )
+        if not step or (isinstance(event, CallStarted) and event.call.id in ended):
+            continue
+        at = "{}:{:02}".format(*divmod(max(0, int(event.time - events[0].time)), 60))
+        style = ' class="request"' if isinstance(event, Replied) else ""
+        rows.append(f'<li id="e{event.id}"{style}>{span("at", at * (at != before))}<div>{step}</div></li>\n')
+        before = at
+    return f'<ol class="steps">\n{"".join(rows)}</ol>'
+
+
+def _question(asked: ApprovalAsked, answered: ApprovalAnswered | None) -> str:
+    answer = f"{_ANSWERS[answered.answer]}. {answered.reason}" if answered else "No answer."
+    style = "good" if answered and answered.answer in ("once", "always") else "bad"
+    wanted = "\n".join(text.call_title(action.tool, action.input) for action in asked.actions)
+    return folded(f"{escape(asked.reason)} {span(style, answer)}", block(asked.preview or wanted))
+
+
+def _step(event: Event) -> str:
+    match event:
+        case Prompted(message=message):
+            return span("prompt", message.text, "div") + pictures(message.images)
+        case Configured():
+            tools = f"Tools: {', '.join(tool.name for tool in event.tools)}" if event.tools else ""
+            return folded(escape(f"System prompt for {event.model}"), block(event.system) + block(tools))
+        case Noted() if event.text:
+            return folded(escape(f"Note from {event.source}"), block(event.text))
+        case Replied(reply=reply):
+            spent = f"{text.token_summary(reply.usage)}, {duration(event.seconds)}"
+            spent += "" if reply.cost is None else f", {text.money(reply.cost)}"
+            thought = folded("Reasoning", markdown(reply.reasoning)) if reply.reasoning.strip() else ""
+            return span("spent", spent, "div") + thought + markdown(reply.text)
+        case CallStarted(call=call):
+            return _call(call, span("bad", "no result", "small"), "")
+        case CallFinished(call=call, output=output):
+            fault = (
+                f"exit {output.exit_code}" if output.exit_code else "refused" if output.refused else "failed"
+            )
+            facts = span("bad", fault, "small") if output.is_error else ""
+            facts += span("soft", duration(event.seconds), "small")
+            return _call(call, facts, block(output.text) + pictures(output.images))
+        case Checked():
+            return _check(event.check)
+        case Compacted() if event.note:
+            return folded(escape(text.progress_line(event)), block(event.note))
+    return span("soft", line) if (line := text.progress_line(event)) else ""
+
+
+def _call(call: Invocation, facts: str, outcome: str) -> str:
+    title = text.call_title(call.name, call.arguments)
+    arguments = [
+        span("soft", name, "small")
+        + block(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        for name, value in call.arguments.items()
+        if title != f"{call.name} {value}"
+    ]
+    result = span("soft", "result", "small") if arguments and outcome else ""
+    return folded(escape(title) + facts, "".join(arguments) + result + outcome, "mono")
+
+
+def _check(check: Check) -> str:
+    passed = check.exit_code == 0
+    body = block(f"$ {check.command}\n{check.output}")
+    return folded(escape(text.check_line(check)), body, "good" if passed else "bad")
+
+
+def _changes(turn: PastTurn, store: Checkpoints, redact: Callable[[str], str]) -> str:
+    if not turn.start:
+        return ""
+    if not turn.end:
+        return span("soft", "This turn has no last checkpoint. `snaffle status` shows what has changed.", "p")
+    try:
+        shown = diff(redact(store.diff(turn.start, turn.end)))
+    except (SnaffleError, OSError) as error:
+        shown = span("soft", f"No diff: {error}", "p")
+    names = turn.finished.changed if turn.finished else ()
+    return shown if shown.startswith("<details") else shown + block("\n".join(names))
