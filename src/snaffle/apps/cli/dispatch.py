@@ -14,6 +14,7 @@ from snaffle.core.text import printable
 
 COMMANDS = {
     "acp": "Serve an editor over the Agent Client Protocol.",
+    "completion": "Print the completion script for bash, zsh or fish.",
     "doctor": "Say which model would be used, and what is missing.",
     "log": "Show a conversation, or list them.",
     "mcp": "List, add and remove MCP servers.",
