@@ -67,6 +67,7 @@ class Harness(NamedTuple):
     runbook: str | None = None
     practices: tuple[str, ...] = ()  # paths of files and folders
     practices_hash: str = ""
+    path: Path = SHIPPED
 
     @property
     def hash(self) -> str:
@@ -123,6 +124,7 @@ def load_harness(name: str, base: Path, folders: list[Path], depth: int = 0) -> 
         parent.runbook if runbook is None else runbook or None,
         practices,
         _hash_of(practices),
+        path,
     )
 
 

@@ -30,10 +30,13 @@ _PROGRAMS = {
 @click.option(
     "--live", is_flag=True, help="Try tool calls, reasoning replay and the cache: three paid requests."
 )
-def command(live: bool, **flags: Any) -> int:
+@click.option("--conformance", is_flag=True, help="Only test the harness's modules, on a scripted model.")
+def command(live: bool, conformance: bool, **flags: Any) -> int:
     """Say which model would be used and why, and what is missing. Without --live nothing is sent."""
     host = this_host()
     config = load(host, as_settings(flags))
+    if conformance:
+        return _test_harness(host, config)
     _report_machine(host, config)
     try:
         choice = choose(config.settings, host)
@@ -42,6 +45,17 @@ def command(live: bool, **flags: Any) -> int:
         say(f"Model       missing. {error}")
         return error.exit_code
     return _try_live(host, config.settings, choice) if live else 0
+
+
+def _test_harness(host: Host, config: Config) -> int:
+    from snaffle.agent.conformance import SUITES, violations
+
+    path, broken = str(harness_for(host, config).path), False
+    for module in SUITES:
+        found = asyncio.run(violations(path, module, host.env.get("PATH", "")))
+        say("\n".join(found) or f"{module:<12}conforms")
+        broken |= bool(found)
+    return int(broken)
 
 
 def _report_machine(host: Host, config: Config) -> None:
