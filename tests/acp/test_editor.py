@@ -195,6 +195,38 @@ async def test_permissions_and_modes(snaffle):
 
 
 @drive
+async def test_a_patch_and_a_subagents_question_are_shown(snaffle):
+    snaffle.write("old.txt", "gone\n")
+    snaffle.write(".config/snaffle/profiles/generic.toml", 'edit_format = "patch"', snaffle.home)
+    patch = "*** Begin Patch\n*** Add File: new.txt\n+fresh\n*** Delete File: old.txt\n*** End Patch"
+    snaffle.model.add(
+        "A plan.",
+        call("apply_patch", input=patch),
+        call("Agent", prompt="Touch"),
+        bash("touch sub"),
+        "Did.",
+        "Done.",
+    )
+    async with editing(snaffle, "--verify", "true") as editor:
+        await editor.new()
+        await editor.agent.set_session_mode(session_id=editor.id, mode_id="plan")
+        await editor.say("Plan")
+        await editor.agent.load_session(cwd=editor.cwd, session_id=editor.id, mcp_servers=[])
+        editor.updates.clear()
+        editor.answers = ["allow_once"] * 2
+        await editor.say("Go")
+    assert "Plan mode is on" in snaffle.model.requests[0].last
+    assert "Plan mode is over" in snaffle.model.requests[1].last
+    edit, subagent, asked = [c for c in editor.calls() if not c["title"].startswith("Your check")]
+    assert [(Path(d["path"]).name, d.get("old_text"), d["new_text"]) for d in edit["content"]] == [
+        ("new.txt", None, "fresh\n"),
+        ("old.txt", "gone\n", ""),
+    ]
+    assert (subagent["title"], asked["title"]) == ("Agent Touch", "Bash touch sub")
+    assert {c["status"] for c in editor.calls()} == {"completed"} and (snaffle.work / "sub").exists()
+
+
+@drive
 async def test_attachments_commands_and_the_editors_servers(snaffle):
     snaffle.write(".claude/commands/greet.md", "Say hello to $ARGUMENTS")
     Image.new("RGB", (3000, 10)).save(picture := io.BytesIO(), "BMP")
