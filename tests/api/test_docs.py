@@ -28,9 +28,7 @@ def examples():
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
         for number, found in enumerate(FENCE.finditer(page.read_text()), 1):
             code = textwrap.dedent(found[3])
-            undefined = "Run(state_dir, " in code and "import" not in code
-            marks = pytest.mark.xfail(undefined, reason="uses names that it does not define", strict=True)
-            yield pytest.param(code, found[2], id=f"{page.name}-{number}", marks=marks)
+            yield pytest.param(code, found[2], id=f"{page.name}-{number}")
 
 
 def script(code):

@@ -91,6 +91,14 @@ def test_a_harness_overrides_the_profiles_edit_format(snaffle, model, edit_forma
     assert {"Edit", "EditLines", "apply_patch"} & set(model.requests[0].tools) == {tool}
 
 
+def test_a_mechanism_that_crashes_ends_the_turn_and_is_named(snaffle):
+    snaffle.write("shout.py", SHOUT.replace("self.fire()", "1 / 0"))
+    snaffle.write("h.toml", '[observation]\nadd = ["shout.py"]')
+    done = snaffle.ask("--yes", "--harness", "h.toml", script=[bash("true")], code=1)
+    assert "shout.py, line 11: ZeroDivisionError" in done.stderr
+    snaffle.ask("--continue", "--harness", "minimal", script=["ok"])
+
+
 def test_a_version_1_harness_opens():
     harness = load_harness("harness-v1.toml", FIXTURES, [])
     assert harness.formats == {"tools": ("Bash",), "edit_format": "patch"}

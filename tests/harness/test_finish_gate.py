@@ -1,3 +1,5 @@
+import fcntl
+
 import pytest
 from program import bash, call
 
@@ -35,6 +37,14 @@ def test_a_check_that_hangs_fails(snaffle):
     snaffle.write(".config/snaffle/config.toml", "verify_timeout = 0.2", snaffle.home)
     done = snaffle.ask("--verify", "sleep 300", "--harness", "minimal", script=["Done."], code=4)
     assert "timed out" in done.stderr
+
+
+def test_a_check_leaves_no_process_behind(snaffle):
+    snaffle.ask(
+        "--yes", "--verify", "flock lock sleep 300 & while flock -n lock true; do :; done", script=["ok"]
+    )
+    with open(snaffle.work / "lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
 
 
 def test_the_models_own_check_counts_only_after_its_last_change(snaffle, model):

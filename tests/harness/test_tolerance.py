@@ -45,6 +45,13 @@ def test_calls_in_every_text_form_run(snaffle, model):
     assert {event["call"]["arguments"]["timeout"] for event in snaffle.events("CallStarted")} == {5}
 
 
+def test_results_of_several_calls_in_text_keep_their_order(snaffle, model):
+    calls = [{"name": "Read", "arguments": {"file_path": str(snaffle.write(n, n * 9))}} for n in "abc"]
+    snaffle.ask(script=[f"<tool_call>{json.dumps(calls)}</tool_call>", "ok"])
+    shown = model.requests[1].last
+    assert shown.index("aaaa") < shown.index("bbbb") < shown.index("cccc")
+
+
 @given(st.text(st.sampled_from("ab \n\"'\\{}[]<>`&é"), max_size=30))
 def test_a_value_passes_through_every_form_unchanged(command):
     for text in forms(command):

@@ -10,7 +10,7 @@ from snaffle.agent.assembly import assemble
 from snaffle.agent.kernel import Kernel
 from snaffle.agent.options import TOPIC, Options, to_remember
 from snaffle.agent.result import Result
-from snaffle.agent.turn import Turn
+from snaffle.agent.turn import Turn, uninterrupted
 from snaffle.core.commands import Approve, Cancel, Command, Prompt, Steer
 from snaffle.core.errors import UsageError
 from snaffle.core.events import Emit, Noted, Prompted, Recorded
@@ -79,7 +79,7 @@ class Agent:
             except asyncio.CancelledError:
                 self._ended_well = False
                 turn.cancel()
-                await asyncio.wait([turn])
+                await uninterrupted(asyncio.ensure_future(asyncio.wait([turn])))
                 raise
             finally:
                 self._turn = None
@@ -127,7 +127,10 @@ class Agent:
         """Summarise the older steps now. False if there was nothing to summarise."""
         async with self._idle:
             self.kernel.team.budget.begin()
-            return await self.kernel.modules.context.shrink(focus or "Keep what the user cares about.")
+            self.kernel.compaction = ("manual", focus)
+            shrunk = await self.kernel.modules.context.shrink(focus or "Keep what the user cares about.")
+            await self.kernel.report_compaction()
+            return shrunk
 
     async def shell(self, command: str, tell_model: bool = True) -> Output:
         """Run the user's own command: unasked, and outside the sandbox."""

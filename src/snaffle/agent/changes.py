@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from snaffle.core.errors import SnaffleError
@@ -44,6 +45,8 @@ class Changes:
             self._written.update(event.output.changed if isinstance(event, CallFinished) else ())
         elif isinstance(event, Checkpointed) and event.reason == "turn-start":
             self._start, self._baseline = event.checkpoint, self._baseline or event.checkpoint
+        elif isinstance(event, Checkpointed) and event.reason == "attempt":
+            self._written.clear()
         elif isinstance(event, Prompted) and not event.steer:
             self._start = None
             self._forget()
@@ -78,27 +81,25 @@ class Changes:
     async def kinds(self) -> dict[str, str]:
         """`added`, `modified` or `deleted` for each changed file, by its path from the workspace."""
         if self._kinds is None:
-            baseline = self._baseline
-            now = await self._present() if baseline else None
-            found = {
-                os.path.relpath(path, self._host.workspace): "modified" for path in sorted(self._written)
-            }
-            if baseline and now:
-                # What file tools wrote outside the workspace, or to ignored files, no checkpoint shows.
-                found = {path: kind for path, kind in found.items() if path.startswith("..")}
-                try:
-                    found |= (
-                        dict(await in_thread(lambda: self._store.changes(baseline, now)))
-                        if now != baseline
-                        else {}
-                    )
-                except SnaffleError as error:
-                    self._give_up(error)
-                    return await self.kinds()
+            # File tools can also write ignored files, which no checkpoint shows.
+            root = self._host.workspace
+            written = [Path(path) for path in sorted(self._written) if os.path.lexists(path)]
+            found = {str(path.relative_to(root)): "modified" for path in written if path.is_relative_to(root)}
+            found |= await self._difference()
             self._kinds = {
-                p: kind for p, kind in found.items() if self._tracked and _CACHES.isdisjoint(p.split("/"))
+                p: k for p, k in found.items() if self._tracked and _CACHES.isdisjoint(p.split("/"))
             }
         return self._kinds
+
+    async def _difference(self) -> dict[str, str]:
+        baseline = self._baseline
+        now = await self._present() if baseline else None
+        try:
+            if baseline and now and now != baseline:
+                return dict(await in_thread(lambda: self._store.changes(baseline, now)))
+        except SnaffleError as error:
+            self._give_up(error)
+        return {}
 
     async def roll_back(self) -> None:
         """Undo this turn. The attempt itself stays in a checkpoint."""

@@ -65,6 +65,7 @@ class Evidence:
                 # Python would trust a cached file after a fix of the same size in the same second.
                 env={"PYTHONDONTWRITEBYTECODE": "1"},
                 timeout=workspace.settings.verify_timeout,
+                sweep=True,
             )
             from snaffle.tools.shell.folding import fold
 

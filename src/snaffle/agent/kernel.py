@@ -43,6 +43,8 @@ from snaffle.tools.shell.catalog import Shell
 from snaffle.tools.toolbox import Toolbox
 from snaffle.tools.workspace import Workspace
 
+_AUTOMATIC = ("auto", "")
+
 
 class Interruption(Exception):
     """Leaves the loop from inside the kernel: to halt, or to enter it again with another model's modules."""
@@ -108,6 +110,7 @@ class Kernel:
         self.evidence = Evidence(self.workspace, self.changes_made, always_verify)
         self.calls = CallPath(self)
         self._compacted: Compacted | None = None
+        self.compaction = _AUTOMATIC  # the trigger and the focus of the next one, for hooks
         self._built = False
         self._requests = 0
 
@@ -209,12 +212,16 @@ class Kernel:
         self.emit(Replied(reply, time.monotonic() - began))
         return reply
 
+    async def report_compaction(self) -> None:
+        compacted, trigger = self._compacted, self.compaction[0]
+        self._compacted, self.compaction = None, _AUTOMATIC
+        if compacted:
+            await self.fire("PostCompact", trigger, trigger=trigger, compact_summary=compacted.note)
+            await self.fire("SessionStart", "compact", source="compact")
+
     async def _catch_up(self) -> None:
         """Tell hooks and supervisors what has happened, and the model what was waiting for it."""
-        if compacted := self._compacted:
-            self._compacted = None
-            await self.fire("PostCompact", "auto", trigger="auto", compact_summary=compacted.note)
-            await self.fire("SessionStart", "compact", source="compact")
+        await self.report_compaction()
         for supervisor in self.supervisors:
             await supervisor.before_request()
         while self.inbox:
@@ -259,7 +266,8 @@ class Kernel:
         self.emit(Compacted("restart", note=note))
 
     async def may_compact(self) -> bool:
-        return not (await self.fire("PreCompact", "auto", trigger="auto", custom_instructions="")).block
+        trigger, focus = self.compaction
+        return not (await self.fire("PreCompact", trigger, trigger=trigger, custom_instructions=focus)).block
 
     async def fire(self, event: str, subject: str | None, **fields: Any) -> HookResult:
         """Run an event's hooks, and take up what they add: context, variables, or the wish to halt."""

@@ -9,6 +9,7 @@ from snaffle.agent.undo import past_turns
 from snaffle.core.errors import SnaffleError
 from snaffle.core.events import ApprovalAnswered, ApprovalAsked, Event, Started
 from snaffle.core.host import Host
+from snaffle.core.keys import Redactor
 from snaffle.core.log import branch, is_open, read_events
 from snaffle.core.settings import Settings
 from snaffle.system.checkpoints.store import Checkpoints
@@ -66,6 +67,6 @@ def _diff(host: Host, start: str | None, end: str | None) -> str:
         return ""
     store = Checkpoints(host, Executor(host.env), Settings().checkpoint_limit_mb)
     try:
-        return store.diff(start, end or store.save())
+        return Redactor(host.env)(store.diff(start, end or store.save()))
     except SnaffleError as error:
         return f"No diff: {error}"

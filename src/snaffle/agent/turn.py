@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from typing import TypeVar
 
 from snaffle.agent.kernel import Interruption, Kernel
 from snaffle.agent.result import Result, Tally
@@ -13,6 +14,8 @@ from snaffle.core.events import Assurance, Delta, Event, Finished, Noted, Notice
 from snaffle.core.messages import UserMessage
 from snaffle.harness.checks import is_test_file
 from snaffle.harness.protocols import GO, Verdict
+
+T = TypeVar("T")
 
 _MOST_STOP_BLOCKS = 8
 _MOST_LISTED_FILES = 1_000
@@ -50,11 +53,13 @@ class Turn:
                 stop = _stop("budget", str(error), error.budget)
             except SnaffleError as error:
                 stop = _stop("failed", str(error), "usage" if isinstance(error, UsageError) else "error")
-            closing = asyncio.ensure_future(self._finish(stop))
-            while not closing.done():  # A second interrupt must not leave the turn without its end.
-                with contextlib.suppress(asyncio.CancelledError):
-                    await asyncio.shield(closing)
-            closing.result()
+            except Exception as error:  # A harness can hold anyone's code, and the turn must still end.
+                import traceback
+
+                frame = traceback.extract_tb(error.__traceback__)[-1]
+                where = f"{frame.filename}, line {frame.lineno}"
+                stop = _stop("failed", f"A fault in {where}: {type(error).__name__}: {error}", "crash")
+            await uninterrupted(asyncio.ensure_future(self._finish(stop)))
         finally:
             conversation.listener = listener
             while kernel.at_turn_end:
@@ -162,6 +167,14 @@ class Turn:
             )
         )
         kernel.conversation.log.sync()
+
+
+async def uninterrupted(task: "asyncio.Future[T]") -> T:
+    """Wait for a task through any further interrupt, which must not leave a turn without its end."""
+    while not task.done():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.shield(task)
+    return task.result()
 
 
 def _stop(status: Status, reason: str, cause: str) -> Verdict:

@@ -110,7 +110,7 @@ class History:
             result = ToolResult(call.id, output.text, output.images, output.is_error, output.revealed)
             self._add(Entry(event.id, result, "result"))
         else:
-            self._held.insert(0, Entry(event.id, UserMessage(output.text, output.images), "result"))
+            self._held.append(Entry(event.id, UserMessage(output.text, output.images), "result"))
         if not self.open_calls:
             for entry in self._held:
                 self._add(entry)

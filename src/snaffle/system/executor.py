@@ -111,16 +111,20 @@ class Executor:
         stdin: bytes = b"",
         timeout: float | None = None,
         limit: int | None = DEFAULT_LIMIT,
+        sweep: bool = False,
     ) -> Completed:
-        """`run_blocking` for the event loop. Cancelling it stops the process."""
+        """`run_blocking` for the event loop. Cancelling it stops the process, and `sweep` what it leaves."""
         from snaffle.system.threads import in_thread
 
         process = self.start(argv, cwd=cwd, env=env, stdin=subprocess.PIPE if stdin else subprocess.DEVNULL)
         try:
-            return await in_thread(lambda: self._collect(process, stdin, timeout, limit))
+            done = await in_thread(lambda: self._collect(process, stdin, timeout, limit))
         except BaseException:
             self.stop(process)
             raise
+        if sweep:
+            self.stop(process)
+        return done
 
     def _collect(
         self, process: "subprocess.Popen[bytes]", stdin: bytes, timeout: float | None, limit: int | None

@@ -1,9 +1,12 @@
 """The `snaffle` command."""
 
+import gc
 import sys
 
 
 def main() -> None:
+    # Importing makes many lasting objects and no garbage, so frequent collections only slow the start.
+    gc.set_threshold(50_000, 10, 10)
     arguments = sys.argv[1:]
     # Agents call `runbook` at every move, so it does not pay for the rest of the command line.
     if arguments[:1] == ["runbook"]:

@@ -157,5 +157,5 @@ def _for_runbook(words: Sequence[str], wants_flag: bool) -> Iterable[str]:
         return ["--help"] if wants_flag else flags.VERBS
     arguments = flags.VERBS[words[0]].arguments if words[0] in flags.VERBS else ()
     if wants_flag:
-        return [name for name in (*arguments, *flags._COMMON, "--help") if name.startswith("-")]
+        return [name for name in (*arguments, *flags.COMMON, "--help") if name.startswith("-")]
     return _runbooks() if len(words) == 1 and {"spec", "spec?"} & set(arguments) else ()

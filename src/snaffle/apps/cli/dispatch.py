@@ -14,8 +14,8 @@ from snaffle.core.text import printable
 
 COMMANDS = {
     "acp": "Serve an editor over the Agent Client Protocol.",
-    "completion": "Print the completion script for bash, zsh or fish.",
     "compare": "Pair two evaluations by task.",
+    "completion": "Print the completion script for bash, zsh or fish.",
     "doctor": "Say which model would be used, and what is missing.",
     "evolve": "Improve a harness on your tasks, and prove the gain.",
     "log": "Show a conversation, or list them.",

@@ -1,14 +1,27 @@
 """With no check from the user, asks the model to check its own changes."""
 
+from snaffle.core.events import CallFinished, Event
 from snaffle.core.messages import Reply
 from snaffle.core.text import shorten
+from snaffle.harness.checks import is_check
 from snaffle.harness.completion.standard import CompletionMechanism
+from snaffle.harness.mechanism import starts_attempt
 from snaffle.harness.protocols import GO, Verdict
 
 
 class OwnCheck(CompletionMechanism):
+    def reset(self) -> None:
+        self._not_allowed = False
+
+    def observe(self, event: Event) -> None:
+        """A model that tried to run a check and was not allowed to gains nothing by being sent back."""
+        if isinstance(event, CallFinished) and event.output.refused:
+            self._not_allowed |= is_check(str(event.call.arguments.get("command", "")))
+        elif starts_attempt(event):
+            self.reset()
+
     async def judge(self, reply: Reply) -> Verdict:
-        if self.kernel.settings.verify or not await self.kernel.changes():
+        if self.kernel.settings.verify or self._not_allowed or not await self.kernel.changes():
             return GO
         check = await self.kernel.own_check()
         if check is None:

@@ -53,7 +53,7 @@ VERBS = {
     "hook": Verb("hosting", "what an installed hook calls: stop, restore", ("action", "--host")),
 }
 _ALIASES = {"transfer": "goto"}
-_COMMON = ("--state-dir", "--run-id", "--agent-id", "--agent-role", "--yes", "--json")
+COMMON = ("--state-dir", "--run-id", "--agent-id", "--agent-role", "--yes", "--json")
 _SWITCHES = {
     "--yes": "attest manual items and checklists",
     "--json": "print one JSON document",
@@ -130,7 +130,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         description=VERBS[name].about,
         formatter_class=lambda prog: argparse.HelpFormatter(prog, width=100),
     )
-    for argument in (*VERBS[name].arguments, *_COMMON):
+    for argument in (*VERBS[name].arguments, *COMMON):
         flag = argument.removesuffix("?")
         options = (
             {"action": "store_true", "help": _SWITCHES[flag]} if flag in _SWITCHES else _OPTIONS.get(flag, {})
