@@ -1,5 +1,6 @@
 """`snaffle [PROMPT]`: start or resume a conversation."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from snaffle.apps.cli.flags import as_settings, run_flags
 from snaffle.core.errors import UsageError
 from snaffle.core.version import VERSION
 
+_PICK = "?"
 _EPILOG = "\n".join(
     [
         "\b\nCommands (each has its own --help):",
@@ -32,7 +34,14 @@ _EPILOG = "\n".join(
 @click.option(
     "-c", "--continue", "latest", is_flag=True, help="Go on with this folder's latest conversation."
 )
-@click.option("-r", "--resume", metavar="ID", help="Go on with this conversation.")
+@click.option(
+    "-r",
+    "--resume",
+    metavar="[ID]",
+    is_flag=False,
+    flag_value=_PICK,
+    help="Go on with this one, or pick one.",
+)
 @click.option("--fork-session", "--fork", "fork", is_flag=True, help="Go on with a copy of it.")
 @click.option("--session-id", metavar="ID", help="The id for a new conversation.")
 @click.option("--worktree", is_flag=True, help="Work in a new git worktree.")
@@ -71,7 +80,13 @@ def command(
     configs: list[Path] = [host.resolve(name) for name in mcp_config]
     options = Options(as_settings(settings), resume, latest, fork, session_id, config_ref, worktree, configs)
     if not headless:
-        raise UsageError('Give the work with -p, as in: snaffle -p "fix the failing test"')
+        from snaffle.apps.tui.main import run as talk
+
+        return talk(
+            host, replace(options, resume=None) if resume == _PICK else options, prompt, resume == _PICK
+        )
+    if resume == _PICK:
+        raise UsageError("With -p, --resume needs an id. `snaffle log --list` shows them.")
     from snaffle.apps.cli.headless import run
 
     return run(host, options, prompt, output_format, verbose)

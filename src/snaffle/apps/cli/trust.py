@@ -48,7 +48,7 @@ def _review(host: Host, yes: bool) -> None:
         state = "unchanged" if shown.get(name) == before.get(name) else state
         _say(f"{name} ({state})".replace("\n", "\\n"))
         if state in ("new", "changed"):
-            _say("".join(f"  | {line}\n" for line in _lines(files[name])))
+            _say("".join(f"  | {line}\n" for line in review_lines(files[name])))
     if not yes:
         if not sys.stdin.isatty():
             raise UsageError(
@@ -61,7 +61,7 @@ def _review(host: Host, yes: bool) -> None:
     _say("Trusted, until one of these files changes.")
 
 
-def _lines(content: bytes) -> list[str]:
+def review_lines(content: bytes) -> list[str]:
     text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
     if "\0" in text:
         return [f"[{len(content):,} bytes of binary data]"]

@@ -1,0 +1,1 @@
+"""The interactive `snaffle`, drawn inline in the terminal's own scrollback."""

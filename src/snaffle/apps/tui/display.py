@@ -1,0 +1,127 @@
+"""The part of the screen that moves: the open end of the transcript, what waits, and the status line."""
+
+import asyncio
+import time
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from snaffle.agent.inspection import runbook_of
+from snaffle.apps.tui.paint import Hang, clipped, count, duration, short
+
+if TYPE_CHECKING:
+    from snaffle.apps.tui.session import Session
+
+_FRAME, _BUSY_TICK, _IDLE_TICK = 0.04, 0.125, 1.0
+_SPINNER = "·✢✳✶✳✢"
+_MOST_WAITING = 4
+_MODES = {
+    "plan": ("plan mode", "cyan"),
+    "acceptEdits": ("accept edits", "magenta"),
+    "auto": ("accept edits", "magenta"),
+    "dontAsk": ("never asks", "yellow"),
+    "bypassPermissions": ("asks nothing", "red"),
+}
+
+
+class Display:
+    """Lines are made once a frame and kept, so that a key costs no rendering. When idle, no timer runs."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._timer: asyncio.TimerHandle | None = None
+        self._above: dict[tuple[int, int], list[str]] = {}
+        self._status: dict[int, str] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._session.activity)
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._session.waiting())
+
+    def tail(self, width: int, rows: int) -> list[str]:
+        return self._session.transcript.tail(width, rows)
+
+    def changed(self, now: bool = False) -> None:
+        loop = asyncio.get_running_loop()
+        if now:
+            self._frame()
+        elif self._timer is None or self._timer.when() > loop.time() + _FRAME:
+            self._plan(_FRAME)
+
+    def _plan(self, seconds: float | None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._frame) if seconds else None
+
+    def _frame(self) -> None:
+        session = self._session
+        self._above, self._status = {}, {}
+        session.screen.app.invalidate()
+        ticking = session.agent and (session.agent.kernel.jobs_running or session.runbook.ticking)
+        self._plan(_BUSY_TICK if self.busy and not session.screen.dialog else _IDLE_TICK if ticking else None)
+
+    def above(self, width: int, rows: int) -> list[str]:
+        if (width, rows) not in self._above:
+            session = self._session
+            lines = session.painter.lines
+            fixed = lines(Group(*self._activity(), *self._queue()), width)
+            panel = session.runbook.lines(width, min(rows - len(fixed) - 1, rows * 3 // 5))
+            shown = [*lines(Group(*session.transcript.open_end()), width), *fixed, "", *panel]
+            self._above[width, rows] = shown[-rows:]
+        return self._above[width, rows]
+
+    def _activity(self) -> list[RenderableType]:
+        session = self._session
+        if not session.activity or session.screen.dialog:
+            return []
+        elapsed, thought = time.monotonic() - session.since, session.transcript.reasoning
+        word = session.progress or ("Thinking" if thought else session.activity)
+        mark = f"{_SPINNER[int(elapsed / _BUSY_TICK) % len(_SPINNER)]} "
+        line = clipped((mark, "cyan"), word, (f"  {duration(elapsed)} · esc to stop", "dim"))
+        latest = thought[-300:].strip().rpartition("\n")[2][6 - session.screen.width :]
+        return [Text(), line, *([Hang(Text("  "), clipped((latest, "dim italic")))] if latest else [])]
+
+    def _queue(self) -> list[RenderableType]:
+        waiting = self._session.waiting()
+        rows = [clipped((f"  ↳ {when}: ", "dim"), text[:300]) for when, text in waiting[:_MOST_WAITING]]
+        more = f"{len(waiting) - _MOST_WAITING} more · " if len(waiting) > _MOST_WAITING else ""
+        return [*rows, Text(f"    {more}↑ to edit", "dim")] if rows else []
+
+    def status(self, width: int) -> str:
+        if width not in self._status:
+            parts = self._status_parts()
+            while len(parts) > 1 and sum(text.cell_len + 3 for _, text in parts) > width:
+                parts.remove(max(parts, key=lambda part: part[0]))
+            line = clipped("  ", Text(" · ", "dim").join(text for _, text in parts))
+            self._status[width] = self._session.painter.lines(line, width)[0]
+        return self._status[width]
+
+    def _status_parts(self) -> list[tuple[int, Text]]:
+        """With the order in which they give way on a narrow screen, highest first."""
+        session = self._session
+        if session.agent is None:
+            return [(0, Text("Starting", "dim"))]
+        kernel, total = session.agent.kernel, session.tally.total
+        window, mode = kernel.profile.context_window, kernel.permissions.mode
+        used = kernel.history.tokens / window
+        name = kernel.choice.name if len(kernel.choice.name) <= 32 else kernel.choice.name.rpartition("/")[2]
+        parts = [
+            (2, clipped((f"{name} {kernel.settings.effort or ''}".strip(), "dim"))),
+            (1, Text(f"{used:.0%} of {short(window)}", "dim" if used < 0.7 else "yellow")),
+        ]
+        if total.usage.input:
+            parts.append((5, Text(f"cache {total.usage.cache_read / total.usage.input:.0%}", "dim")))
+            cost = "cost unknown" if total.cost is None else f"${total.cost:.{2 + (total.cost < 1)}f}"
+            parts.append((6 if total.cost is None else 4, Text(cost, "dim")))
+        if runbook := runbook_of(kernel):
+            parts.append((3, clipped((f"runbook {PurePath(runbook).stem}", "cyan"))))
+        if jobs := kernel.shell.jobs():
+            parts.append((3, Text(count(len(jobs), "job"), "cyan")))
+        if label := _MODES.get("bypassPermissions" if kernel.settings.yes and mode != "plan" else mode):
+            parts.append((0, Text(*label)))
+        return parts

@@ -1,0 +1,110 @@
+"""The draft: its text, its pastes and images, earlier prompts, and suggestions for `/` and `@`."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+
+from snaffle.apps.tui.history import History
+from snaffle.apps.tui.inputs import Submitted
+from snaffle.apps.tui.matching import best
+from snaffle.core.host import Host
+from snaffle.core.messages import Image
+from snaffle.core.text import well_formed
+
+MARKER = re.compile(r"\[(?:Pasted|Image) #\d+[^\]\n]*\]")
+_INLINE_LINES, _INLINE_CHARACTERS = 10, 1_000
+_LARGEST_PASTE = 10_000_000
+
+
+class Suggestion(NamedTuple):
+    text: str  # replaces the word before the cursor
+    about: str = ""
+
+
+class Editor:
+    def __init__(self, host: Host) -> None:
+        self.host, self.history = host, History(host)
+        self.buffer = Buffer(multiline=True, tempfile_suffix=".md", on_text_changed=lambda _: self.suggest())
+        self.buffer.on_cursor_position_changed += lambda _: self.suggest()
+        self.commands: dict[str, str] = {}  # names without the slash, and what each does
+        self.files: Callable[[], list[str]] = list
+        self.suggestions: list[Suggestion] = []
+        self.selected = 0
+        self._word = ""
+        self._held: dict[str, str | Image] = {}  # by marker
+        self._back = 0  # how many entries of history
+        self._draft = ""
+
+    def set(self, text: str) -> None:
+        self.buffer.document = Document(text)
+        self.suggestions = []
+
+    def give_back(self, texts: list[str]) -> None:
+        """Put messages that were not sent before the draft."""
+        if texts:
+            self.set("\n".join(filter(None, [*texts, self.buffer.text])))
+
+    def take(self, later: bool = False) -> Submitted:
+        typed = well_formed(self.buffer.text).strip()
+        held = [self._held.get(marker) for marker in dict.fromkeys(MARKER.findall(typed))]
+        text = MARKER.sub(lambda m: p if isinstance(p := self._held.get(m[0]), str) else m[0], typed)
+        if text:
+            self.history.add(text)
+        self._back = 0
+        self.buffer.reset()
+        self.suggestions = []
+        return Submitted(text, typed, tuple(item for item in held if isinstance(item, Image)), later)
+
+    def paste(self, text: str) -> str:
+        """Returns why it was refused, if it was."""
+        if len(text) > _LARGEST_PASTE:
+            return f"That is over {_LARGEST_PASTE:,} characters. Save it to a file, and name that."
+        text = well_formed(text).replace("\r\n", "\n").replace("\r", "\n")
+        lines = text.rstrip("\n").count("\n") + 1
+        if lines > _INLINE_LINES or len(text) > _INLINE_CHARACTERS:
+            size = f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
+            self._hold(f"[Pasted #{len(self._held) + 1}, {size}]", text)
+        else:
+            self.buffer.insert_text(text)
+        return ""
+
+    def attach(self, image: Image) -> None:
+        self._hold(f"[Image #{len(self._held) + 1}]", image)
+
+    def _hold(self, marker: str, content: str | Image) -> None:
+        self._held[marker] = content
+        self.buffer.insert_text(marker)
+
+    def backspace(self) -> None:
+        """A paste or an image goes as a whole."""
+        before = self.buffer.document.text_before_cursor
+        self.buffer.delete_before_cursor(next((len(m) for m in self._held if before.endswith(m)), 1))
+
+    def recall(self, step: int) -> None:
+        """Go `step` entries further back in history. The draft waits at its front."""
+        if 0 <= self._back + step <= len(self.history.entries):
+            self._draft = self._draft if self._back else self.buffer.text
+            self._back += step
+            self.set(self.history.entries[-self._back] if self._back else self._draft)
+
+    def suggest(self) -> None:
+        before = self.buffer.document.text_before_cursor
+        self.suggestions, self.selected = [], 0
+        if command := re.fullmatch(r"/([^\s/]{0,200})", before):
+            self._word = command[0]
+            names = best(command[1], list(self.commands)) if command[1] else self.commands
+            self.suggestions = [Suggestion(f"/{name}", self.commands[name]) for name in names]
+        elif mention := re.search(r"(?<!\S)@(\S{0,200})\Z", before[-300:]):
+            self._word = mention[0]
+            self.suggestions = [Suggestion(f"@{path}") for path in best(mention[1], self.files())]
+
+    def accept(self) -> None:
+        text = self.suggestions[self.selected].text
+        self.buffer.delete_before_cursor(len(self._word))
+        if " " in text:
+            self.buffer.insert_text(f'@"{text[1:]}" ')
+        else:
+            self.buffer.insert_text(text if text.endswith("/") else f"{text} ")

@@ -1,0 +1,48 @@
+"""What was typed in a folder before, one JSON object a line."""
+
+import contextlib
+import os
+
+import msgspec
+
+from snaffle.core.host import Host
+from snaffle.core.keys import Redactor
+from snaffle.core.text import well_formed
+
+_VERSION = 1
+_READ_BYTES = 1_000_000  # of the file's end
+_LONGEST_ENTRY = 50_000
+
+
+class _Entry(msgspec.Struct):
+    version: int
+    folder: str
+    text: str
+
+
+class History:
+    """A convenience, so a file that cannot be read or written is passed over."""
+
+    def __init__(self, host: Host) -> None:
+        self._path, self._folder = host.state_dir / "history.jsonl", well_formed(str(host.workspace))
+        self.redact = Redactor(host.env)
+        self.entries: list[str] = []  # oldest first
+        with contextlib.suppress(OSError), self._path.open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _READ_BYTES))
+            for line in file:
+                with contextlib.suppress(ValueError, RecursionError):
+                    entry = msgspec.json.decode(line, type=_Entry)
+                    if (entry.version, entry.folder) == (_VERSION, self._folder):
+                        self.entries.append(entry.text)
+
+    def add(self, text: str) -> None:
+        if self.entries[-1:] == [text]:
+            return
+        self.entries.append(text)
+        if len(text) > _LONGEST_ENTRY:
+            return
+        line = msgspec.json.encode(_Entry(_VERSION, self._folder, self.redact(well_formed(text))))
+        with contextlib.suppress(OSError):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with open(os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
+                file.write(line + b"\n")

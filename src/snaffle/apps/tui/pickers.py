@@ -1,0 +1,84 @@
+"""Choosing from a list: a conversation, a model, a turn to go back to, an earlier prompt."""
+
+import time
+from typing import TYPE_CHECKING
+
+from snaffle.agent import conversations, inspection, model_setup
+from snaffle.agent.undo import past_turns
+from snaffle.apps.tui.dialog import Dialog, Option
+from snaffle.apps.tui.paint import count
+from snaffle.core.errors import UsageError
+from snaffle.system.threads import in_thread
+
+if TYPE_CHECKING:
+    from snaffle.apps.tui.session import Session
+
+
+def _ago(then: float) -> str:
+    seconds = time.time() - then
+    units = (("d", 86_400), ("h", 3_600), ("m", 60))
+    return next((f"{seconds // size:.0f}{unit} ago" for unit, size in units if seconds >= size), "just now")
+
+
+async def conversation(session: "Session") -> str | None:
+    present = session.agent.kernel.conversation.id if session.agent else None
+    found = [
+        each for each in await in_thread(lambda: conversations.recent(session.host)) if each.id != present
+    ]
+    if not found:
+        session.transcript.say("There is no other conversation in this folder.")
+        return None
+    options = [Option(c.title, f"{_ago(c.changed)} · {'in use' if c.open else c.id[:8]}") for c in found]
+    position = await session.screen.ask(Dialog("Resume a conversation", "filter", options))
+    return found[position].id if isinstance(position, int) else None
+
+
+async def model(session: "Session") -> str | None:
+    present = session.live.kernel.choice.name
+    offers = model_setup.offers(session.host)
+    ready = [Option(offer.model, offer.about) for offer in offers if offer.ready and offer.model != present]
+    options = [Option(present, "in use"), *ready]
+    dialog = Dialog("Choose a model, or type PROVIDER/NAME", "filter", options, typed=True)
+    answer = await session.screen.ask(dialog)
+    return answer if not isinstance(answer, int) else options[answer].label if answer else None
+
+
+async def turn(session: "Session") -> tuple[int, bool, bool] | None:
+    """How many turns to undo, and whether in the files and in the conversation."""
+    turns = past_turns(session.live.kernel.conversation.events())[::-1]
+    if not turns:
+        raise UsageError("There is nothing to undo yet.")
+    changed = [len(t.finished.changed) if t.finished and not t.files_undone else 0 for t in turns]
+    options = [
+        Option(t.prompt.message.text, f"{count(n, 'file')} changed" if n else "")
+        for t, n in zip(turns, changed, strict=True)
+    ]
+    position = await session.screen.ask(Dialog("Go back to before which prompt?", "filter", options))
+    if not isinstance(position, int):
+        return None
+    if not any(t.start and not t.files_undone for t in turns[: position + 1]):
+        return position + 1, True, True
+    parts = [
+        Option("The files and the conversation"),
+        Option("Only the conversation"),
+        Option("Only the files"),
+    ]
+    part = await session.screen.ask(Dialog("What should go back?", "choice", parts))
+    if part == 2:  # Such an undo counts only the turns whose files are still changed.
+        return sum(not t.files_undone for t in turns[: position + 1]), True, False
+    return None if part is None else (position + 1, part == 0, True)
+
+
+async def earlier_prompt(session: "Session") -> None:
+    editor = session.screen.editor
+    texts = list(dict.fromkeys(reversed(editor.history.entries)))
+    position = await session.screen.ask(Dialog("Earlier prompts", "filter", [Option(t) for t in texts]))
+    if isinstance(position, int):
+        editor.set(texts[position])
+
+
+async def runbook(session: "Session") -> str | None:
+    found = await in_thread(lambda: inspection.runbooks(session.host))
+    options = [Option(name, about) for name, about in found.items()]
+    answer = await session.screen.ask(Dialog("Follow which runbook?", "filter", options, typed=True))
+    return options[answer].label if isinstance(answer, int) else answer

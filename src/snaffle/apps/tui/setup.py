@@ -1,0 +1,105 @@
+"""Before the first prompt: whether to trust the project, and which model to use if none is named."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from snaffle.agent import model_setup
+from snaffle.agent.options import Options
+from snaffle.apps.cli.trust import review_lines
+from snaffle.apps.tui.approving import shown_whole, when_not_typing
+from snaffle.apps.tui.dialog import Dialog, Option
+from snaffle.apps.tui.paint import Hang, plain
+from snaffle.core.errors import UsageError
+from snaffle.core.host import Host
+from snaffle.core.keys import Redactor
+from snaffle.guard import store, trust
+
+if TYPE_CHECKING:
+    from snaffle.apps.tui.session import Session
+
+_OTHER = Option("Another server", "anything that speaks OpenAI's chat protocol")
+
+
+async def offer_trust(session: "Session") -> None:
+    host, options = session.host, session.options
+    if options.flags.get("bare") or options.config_ref:
+        return
+    files, before = dict(trust.covered(host)), trust.accepted(host, store.read(host))
+    shown = {name: trust.fingerprint(content) for name, content in files.items()}
+    if not files or shown == before:
+        return
+    parts: list[RenderableType] = [plain("These files can run commands as you, and loosen your rules.")]
+    for name, content in files.items():
+        same = before.get(name) == shown[name]
+        state = "unchanged" if same else "changed" if name in before else "new"
+        parts.append(plain(f"{name} ({state})".replace("\n", "\\n"), "bold"))
+        bar = Text("│ ", "dim")
+        parts += [] if same else [Hang(bar, plain("\n".join(review_lines(content))), bar)]
+    await when_not_typing(session)
+    # No comes first, so that an Enter that was typed ahead trusts nothing.
+    answers = [Option("No, go on without them"), Option("Yes, until one of them changes")]
+    body = shown_whole(session, Hang(Text("  "), Group(*parts)))
+    if await session.screen.ask(Dialog("Trust this project?", "choice", answers, body=body)) == 1:
+        trust.grant(host, shown)
+
+
+async def open_with_a_model(session: "Session", options: Options) -> None:
+    """Opens no agent if the user leaves the question unanswered."""
+    if options.resume or options.latest or not model_setup.none_named(session.host, options):
+        await _open(session, options)
+        return
+    await when_not_typing(session)
+    while (chosen := await _choose(session)) is not None:
+        try:
+            if chosen and await _open(session, replace(options, flags=options.flags | chosen)):
+                session.options = replace(options, flags=options.flags | chosen)
+                session.transcript.say(
+                    f"Saved in {model_setup.save(session.host, chosen)}. /model changes it."
+                )
+                return
+        except UsageError as error:
+            session.transcript.say(str(error), "red", "✗")
+            if session.agent:
+                return
+
+
+async def _open(session: "Session", options: Options) -> bool:
+    if variable := model_setup.missing_key(session.host, options):
+        about = (
+            "It is kept in memory for this run, and written nowhere. "
+            f"To skip this question, put `export {variable}=...` in your shell's profile."
+        )
+        body = shown_whole(session, Hang(Text("  "), plain(about, "dim")))
+        key = await session.screen.ask(Dialog(f"Paste your {variable}", "secret", body=body))
+        if not key:
+            return False
+        session.host = Host(session.host.workspace, session.host.env | {variable: str(key)})
+        session.screen.editor.history.redact = Redactor(session.host.env)
+    await session.open(options)
+    return True
+
+
+async def _choose(session: "Session") -> dict[str, str] | None:
+    """Settings that name a model. They are empty if the user has gone back."""
+    ask, offers = session.screen.ask, model_setup.offers(session.host)
+    options = [*(Option(offer.provider, offer.about) for offer in offers), _OTHER]
+    position = await ask(Dialog("Where should the model come from?", "filter", options, escape="to quit"))
+    if not isinstance(position, int):
+        return None
+    chosen, provider, default = {}, "openai-chat", ""
+    if position < len(offers):
+        provider, _, default = offers[position].model.partition("/")
+    elif url := await ask(
+        Dialog("Its address, such as http://localhost:8000/v1", "text", escape="to go back")
+    ):
+        chosen["base_url"] = str(url)
+    else:
+        return {}
+    if provider == "local":
+        return {"model": provider}
+    title = f"Which model? Enter takes {default}" if default else "The model's name on that server"
+    name = await ask(Dialog(title, "text", escape="to go back"))
+    return chosen | {"model": f"{provider}/{name or default}"} if name or (name == "" and default) else {}
