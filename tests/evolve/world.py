@@ -22,6 +22,11 @@ from snaffle.testing import Answer, Call
 
 SMALL = "openai-chat/smollm2-1.7b"
 ROLES = dict.fromkeys(("analyst", "editor", "reviewer"), "openai-chat/role")
+_OFFLINE = '[environment]\nnetwork_mode = "no-network"\n'
+_VERIFIER = """#!/bin/bash
+# HIDDEN-VERIFIER
+if [ -f /app/ok ]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt
+"""
 
 
 def write_tasks(folder, dev=10, gate=20, test=20):
@@ -29,9 +34,16 @@ def write_tasks(folder, dev=10, gate=20, test=20):
     for split, count in {"dev": dev, "gate": gate, "test": test}.items():
         for number in range(count):
             task = folder / f"{split}-{number:02}"
-            task.mkdir(parents=True)
-            (task / "task.toml").write_text(f'[metadata]\nsplit = "{split}"\n')
-            (task / "instruction.md").write_text(f"MARK-{split} {number}: a job on topic{number % 10}.\n")
+            files = {
+                "task.toml": f'[metadata]\nsplit = "{split}"\nhost_tools = ["bash"]\n{_OFFLINE}',
+                "instruction.md": f"MARK-{split} {number}: a job on topic{number % 10}.\n",
+                "environment/Dockerfile": "FROM python:3.12-bookworm\nWORKDIR /app\n",
+                "tests/test.sh": _VERIFIER,
+                "solution/solve.sh": "#!/bin/bash\n# HIDDEN-SOLUTION\ntouch /app/ok\n",
+            }
+            for name, text in files.items():
+                (task / name).parent.mkdir(parents=True, exist_ok=True)
+                (task / name).write_text(text)
     return folder
 
 
@@ -73,11 +85,13 @@ class Simulated:
         chance = self.chance(spec.task, harness)
         if chance == "error":
             return record_for(spec, error="The sandbox fell over.")
+        if chance == "unloadable":
+            return record_for(spec, error="The agent did not start: Boom", exit_code=2)
         (folder / LOG_FILE).parent.mkdir(parents=True, exist_ok=True)
-        passed = not isinstance(chance, str) and draws.random() < chance
+        passed = chance != "crash" and draws.random() < chance
         events = self._events(spec.task, harness, passed)
-        if isinstance(chance, str):
-            events = events[: chance == "crash"]
+        if chance == "crash":
+            events = events[:1]
             (folder / OUTPUT_FILE).write_text(f"Boom: {chance}")
         (folder / LOG_FILE).write_bytes(b"".join(msgspec.json.encode(event) + b"\n" for event in events))
         usage = Usage(min(self.tokens(harness), spec.max_tokens or math.inf))
@@ -206,3 +220,17 @@ class Cast:
         return json.dumps(
             dict.fromkeys(re.findall(r"^- (\w+):", prompt, re.M), 4 if "which passed" in prompt else 2)
         )
+
+
+def with_task_model(cast, passes):
+    """A script that also plays the task model, which does a task if `passes(split, topic, its input)`."""
+
+    def script(request):
+        if request.model == "role":
+            return cast(request)
+        split, number = re.search(r"MARK-(\w+) \d+: a job on topic(\d)", request.text).groups()
+        if "touch ok" in request.text:
+            return "Done."
+        return "```bash\ntouch ok\n```" if passes(split, int(number), request.text) else "I cannot."
+
+    return script

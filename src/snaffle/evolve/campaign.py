@@ -18,6 +18,7 @@ from snaffle.evaluate.taskset import load_tasks
 from snaffle.evaluate.trial import Setup, save
 from snaffle.evolve import journal, page, sources
 from snaffle.evolve.final import final_test
+from snaffle.evolve.gates import does_not_load
 from snaffle.evolve.journal import Journal, Listener
 from snaffle.evolve.judging import judge
 from snaffle.evolve.lab import Lab
@@ -76,6 +77,8 @@ class Campaign:
         source = sources.find(config.harness, host)
         source.verify()
         self._start = sources.snapshot_of(source, host)
+        if problem := does_not_load(self._start):
+            raise UsageError(f"The harness {config.harness}: {problem}")
         self.inherited = source.evidence.credits if source.evidence else ()
 
     async def run(self, folder: Path, listener: Listener = lambda key, value: None) -> Summary:
@@ -120,7 +123,9 @@ class Campaign:
     async def _work(self, lab: Lab) -> None:
         book = lab.journal
         book.put("inherited", self.inherited)
-        lineage = Lineage(lab, self.host, self._start, book.get("inherited", tuple[Credit, ...]) or ())
+        inherited = book.get("inherited", tuple[Credit, ...]) or ()
+        local = self.choice.on_loopback or self.choice.service.embedded
+        lineage = Lineage(lab, self.host, self._start, inherited, local)
         start = lineage.head
         if frozen := book.get("frozen", Frozen):
             lineage.recall()

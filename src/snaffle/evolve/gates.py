@@ -35,7 +35,7 @@ async def admit(
 ) -> Refusal | None:
     """`tasks` are those of dev that screening uses, so that it can count these rollouts too."""
     patch = base.patch_to(candidate)
-    if problem := scope.faulty_code(patch, candidate) or _does_not_load(candidate):
+    if problem := scope.faulty_code(patch, candidate) or does_not_load(candidate):
         return Refusal("program", problem, 2)
     supporting = [task for change in changes for task in change.proposal.tasks if task in tasks]
     chosen = list(dict.fromkeys([*supporting, *tasks]))[:EXECUTION_TASKS]
@@ -49,7 +49,7 @@ async def admit(
     return _execution([run for tried in runs.values() for run in tried], patch, candidate)
 
 
-def _does_not_load(candidate: Snapshot) -> str | None:
+def does_not_load(candidate: Snapshot) -> str | None:
     """Everything but its code is loaded here, where a mistake costs no rollout."""
     if missing := candidate.missing_files():
         return f"It names {', '.join(missing)}, which is not one of its own files."

@@ -24,11 +24,10 @@ from snaffle.evolve.journal import Journal
 from snaffle.evolve.library import publish
 from snaffle.evolve.meter import Amount, Meter, paid_for, total
 from snaffle.evolve.plan import Config, Plan, worst_rollout
-from snaffle.evolve.records import RoleCall, Rollout
+from snaffle.evolve.records import Generation, RoleCall, Rollout
 from snaffle.evolve.roles import Roles
 from snaffle.evolve.snapshot import Snapshot, mechanism_name
 from snaffle.harness.lookup import MODULES
-from snaffle.system.files import write_atomically
 
 T = TypeVar("T")
 _AGENT_SHARE = 0.8  # of a rollout's time; the rest is for building and grading
@@ -140,12 +139,6 @@ class Lab:
         except TimeoutError:
             usage = Usage(input=int(tokens or 0))  # What it used is unknown, so it pays in full.
             record = trial.record_for(spec, error="It passed its share of --max-time.", cost=usd, usage=usage)
-        except UsageError as error:
-            # The engine takes a harness that does not load for the user's mistake. A candidate's is not.
-            if "generation/0" not in self.journal or not any(k.startswith("file:") for k in snapshot.parts):
-                raise
-            write_atomically(folder / trial.OUTPUT_FILE, str(error).encode(), 0o644)
-            record = trial.record_for(spec, reward=0.0, exit_code=error.exit_code)
         record = replace(record, seconds=min(time.monotonic() - started, seconds or math.inf))
         trial.save(record, folder / trial.RECORD_FILE)
         return record
@@ -163,7 +156,10 @@ class Lab:
             log=(folder / trial.LOG_FILE).relative_to(self.folder).as_posix(),
         )
         if record.error:
-            return done
+            # To the engine, a harness that does not load is a wrong set-up. For a candidate it is a failure.
+            known = [g.snapshot for g in self.journal.under("generation/", Generation).values()]
+            its_own = record.exit_code == UsageError.exit_code and snapshot.code and snapshot not in known
+            return replace(done, passed=False, loaded=False, crashed=True) if its_own else done
         events = self.events(done)
         ends = [event for event in events if isinstance(event, Finished)]
         crashed = not record.timed_out and (not ends or ends[-1].cause in ("usage", "crash"))

@@ -34,8 +34,11 @@ def refused(changes: Sequence[Change], base: Snapshot, refusal: Refusal) -> Deci
 class Lineage:
     """Its lists hold only what has been reached so far, also while a resumed campaign reads its journal."""
 
-    def __init__(self, lab: Lab, host: Host, start: Snapshot, inherited: Sequence[Credit]) -> None:
-        self._lab, self._host = lab, host
+    def __init__(
+        self, lab: Lab, host: Host, start: Snapshot, inherited: Sequence[Credit], local: bool
+    ) -> None:
+        """A `local` model runs on this machine, so its tokens cost nothing unless it has a price."""
+        self._lab, self._host, self._local = lab, host, local
         self.decisions: list[Decision] = []
         self.generations: list[Generation] = []
         self._credits: list[tuple[Credit, ...]] = []
@@ -145,7 +148,8 @@ class Lineage:
         approved = self._lab.config.approve
         if test.margin and "no-worse" not in approved:
             return f"A loss of {100 * test.margin:.0f} points is ruled out, no more (--approve no-worse)."
-        if test.cost_change > _DEARER and "cost" not in approved:
+        paid = test.unit == "USD" or not self._local
+        if paid and test.cost_change > _DEARER and "cost" not in approved:
             return f"It won its test, but costs {test.cost_change:.0%} more for each task (--approve cost)."
         return ""
 
