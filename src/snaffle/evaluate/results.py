@@ -29,6 +29,7 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     max_seconds: float | None = None
     harnesses: dict[str, str] = {}  # path to a hash of its files
     stopped: str = ""  # why the last sitting ended early
+    unrecorded_cost: float = 0.0  # of trials that the run's cap cut short, which have no record
 
     @property
     def planned(self) -> int:

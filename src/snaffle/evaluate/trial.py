@@ -12,6 +12,7 @@ from snaffle.evaluate.task import Task
 from snaffle.system.files import write_atomically
 
 RECORD_VERSION = 1
+CAPPED = "spending cap reached"  # the label of a trial that the relay refused a request
 # The files of a trial's folder.
 SPEC_FILE = "config.json"
 RECORD_FILE = "result.json"
@@ -124,7 +125,9 @@ def record_for(spec: TrialSpec, **outcome: object) -> TrialRecord:
 
 
 def save(value: Struct, path: Path) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n", 0o644)
+    """Write a spec or a record, less the query of any base URL, which may hold a key."""
+    text = msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
+    write_atomically(path, re.sub(rb'(?m)^( *"base_url": "[^"?]*)\?.*"', rb'\1"', text), 0o644)
 
 
 def _slug(text: str, length: int) -> str:

@@ -1,0 +1,1 @@
+"""The local engine: trials under bubblewrap, with no Docker."""

@@ -1,0 +1,115 @@
+"""What a sandbox sees, as arguments for bubblewrap."""
+
+import os
+import shutil
+from pathlib import Path
+
+from msgspec import Struct
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Each is mounted, then covered with an empty folder. The verifier alone has the covers taken off.
+SEALED = {"/tests": "tests", "/logs/verifier": "verifier"}
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+# What programs need of /etc. The rest may hold this machine's secrets.
+_ETC = (
+    *("alternatives", "ld.so.cache", "os-release", "debian_version", "protocols", "services", "mime.types"),
+    *("ssl/certs", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "ca-certificates", "terminfo", "magic"),
+    *("python3*", "perl", "java*", "fonts"),
+)
+_WRITTEN = {
+    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "passwd": "root:x:0:0:root:/root:/bin/bash\nnobody:x:65534:65534:nobody:/:/bin/false\n",
+    "group": "root:x:0:\nnogroup:x:65534:\n",
+}
+
+
+class Layout(Struct, frozen=True, kw_only=True):
+    """With a `base`, the root is an overlay on it. Without, it is a folder with this machine's /usr in it."""
+
+    base: str | None = None
+    layer: str | None = None  # what a build left, to start from
+    env: dict[str, str] = {"PATH": SYSTEM_PATH, "HOME": "/root"}
+    workdir: str = "/"
+    network: bool = False
+    read_only: dict[str, str] = {}  # a path inside, to a folder of this machine
+    writable: dict[str, str] = {}
+    hidden: tuple[str, ...] = ()  # folders of this machine to cover, wherever a mount would show them
+    sealed: bool = False  # /tests and /logs/verifier are the verifier's alone
+    memory_mb: int = 4096
+    processes: int = 1024
+
+
+def system_folders() -> list[str]:
+    return [folder for folder in _SYSTEM if os.path.isdir(folder)]
+
+
+def arguments(layout: Layout, scratch: Path) -> list[str]:
+    """Makes the folders that it names in `scratch`. What the sandbox writes to its root goes to `root`."""
+
+    def made(name: str) -> str:
+        (scratch / name).mkdir(exist_ok=True)
+        return str(scratch / name)
+
+    for name, text in _WRITTEN.items():
+        (scratch / name).write_text(text)
+    words = ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--hostname", "sandbox"]
+    words += [] if layout.network else ["--unshare-net"]
+    # Root keeps all user ids in an image, since installing packages needs them.
+    words += [] if layout.base and os.geteuid() == 0 else ["--unshare-user", "--uid", "0", "--gid", "0"]
+    if layout.base:
+        for lower in filter(None, (layout.base, layout.layer)):
+            words += ["--overlay-src", lower]
+        words += ["--overlay", made("root"), made("work"), "/", "--bind", str(scratch / "hosts"), "/etc/hosts"]
+        words += ["--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"] if layout.network else []
+    else:
+        words += ["--bind", made("root"), "/", *_host_system(layout, scratch)]
+        for name in ("root/tmp", "root/root", "root/var", "root/var/tmp"):
+            made(name)
+    words += ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev"]
+    words += ["--bind", made("shm"), "/dev/shm", "--remount-ro", "/dev"]
+    if layout.sealed:
+        # Being mount points, these cannot be renamed or removed from under the verifier.
+        words += ["--bind", made("logs"), "/logs", "--dir", "/logs/agent", "--dir", "/logs/artifacts"]
+        for inside, name in SEALED.items():
+            words += ["--bind", made(name), inside, "--bind", made(f"{name}-cover"), inside]
+    for inside, outside in sorted(layout.read_only.items()):
+        words += _shown(outside, inside, layout)
+    for inside, outside in layout.writable.items():
+        words += ["--bind", outside, inside]
+    return words
+
+
+def remove(folder: Path) -> None:
+    """Remove a folder whatever modes a sandbox or an overlay left in it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():
+        return
+    for root, names, _ in os.walk(folder):
+        for path in (os.path.join(root, name) for name in names):
+            if not os.path.islink(path):
+                os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _host_system(layout: Layout, scratch: Path) -> list[str]:
+    """Even /bin is a mount and not a link, so that the agent cannot change what the verifier runs."""
+    words = [word for folder in system_folders() for word in _shown(folder, folder, layout)]
+    words += ["--tmpfs", "/etc"]
+    for pattern in (*_ETC, *(["resolv.conf"] if layout.network else [])):
+        for path in Path("/etc").glob(pattern):
+            words += ["--ro-bind-try", str(path), str(path)]
+    for name in _WRITTEN:
+        words += ["--ro-bind", str(scratch / name), f"/etc/{name}"]
+    return [*words, "--remount-ro", "/etc"]
+
+
+def _shown(outside: str, inside: str, layout: Layout) -> list[str]:
+    source = Path(os.path.realpath(outside))
+    words = ["--ro-bind", str(source), inside]
+    covered: list[Path] = []
+    for secret in sorted(Path(os.path.realpath(folder)) for folder in layout.hidden):
+        if secret.is_relative_to(source) and secret.is_dir() and not any(map(secret.is_relative_to, covered)):
+            covered.append(secret)
+            cover = str(inside / secret.relative_to(source))
+            words += ["--tmpfs", cover, "--remount-ro", cover]
+    return words

@@ -1,0 +1,176 @@
+"""One trial on this machine, from a fresh sandbox to its record."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from snaffle.core.errors import UsageError
+from snaffle.core.host import Host
+from snaffle.core.text import printable, shorten, well_formed
+from snaffle.evaluate import trial
+from snaffle.evaluate.local import agents
+from snaffle.evaluate.local.build import built
+from snaffle.evaluate.local.plan import Plan, plan_for
+from snaffle.evaluate.local.sandbox import Sandbox, SandboxError
+from snaffle.evaluate.readout import digest_log, read_reward
+from snaffle.evaluate.relay.routes import Route
+from snaffle.evaluate.relay.server import Relay
+from snaffle.evaluate.trial import CAPPED, TrialRecord, TrialSpec
+from snaffle.system.executor import Completed
+from snaffle.system.threads import in_thread
+
+_GRACE_SECONDS = 10  # for snaffle, which knows the limit, to end by itself
+_KEPT_BYTES = 200_000_000  # of each folder that the sandbox wrote
+_NOT_STARTED = 125
+_OURS = ("trajectory.json", "files")
+
+
+async def run_trial(
+    spec: TrialSpec, folder: Path, host: Host, route: Route | None = None, runtime: Path | None = None
+) -> TrialRecord:
+    """All arguments are picklable. `route` is from `Routes`, and the agent `snaffle` needs a `runtime`."""
+    began = time.monotonic()
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "agent").mkdir(parents=True)
+    trial.save(spec, folder / trial.SPEC_FILE)
+    relay = route and Relay(route, host, spec.max_cost, spec.max_tokens)
+    attempt = _Attempt(spec, folder, host, relay)
+    outcome = attempt.outcome
+    try:
+        await attempt.run(plan_for(spec.task, host), runtime)
+    except (SandboxError, UsageError, OSError) as error:
+        outcome |= {"reward": None, "error": printable(well_formed(str(error)))}
+    if relay:
+        outcome = {"steps": relay.meter.replies, **outcome, "usage": relay.meter.usage, "cost": relay.meter.cost}
+        attempt.labels += [CAPPED] if relay.meter.capped else []
+    seconds = round(time.monotonic() - began, 3)
+    return trial.record_for(spec, **outcome, labels=tuple(attempt.labels), seconds=seconds, engine="local")
+
+
+class _Attempt:
+    def __init__(self, spec: TrialSpec, folder: Path, host: Host, relay: Relay | None) -> None:
+        self._spec, self._folder, self._host, self._relay = spec, folder, host, relay
+        self.outcome: dict[str, Any] = {}
+        self.labels: list[str] = []
+
+    async def run(self, plan: Plan, runtime: Path | None) -> None:
+        spec, folder = self._spec, self._folder
+        self.labels += plan.labels
+        layout = await built(plan, self._host)
+        shown = layout.read_only | {name: name for name in spec.setup.host_folders}
+        shown |= {agents.RUNTIME: str(runtime)} if runtime and spec.setup.agent == "snaffle" else {}
+        hidden = (*layout.hidden, str(next((p for p in folder.parents if p.name == "trials"), folder.parent)))
+        sandbox = Sandbox(replace(layout, sealed=True, read_only=shown, hidden=hidden), self._host)
+        home = sandbox.scratch / "home"
+        home.mkdir()
+        sandbox.layout = replace(sandbox.layout, writable={agents.HOME: str(home)})
+        async with sandbox:
+            done = await self._work(plan, sandbox, home)
+            reward = await self._verify(plan, sandbox)
+            await sandbox.stop()
+            await in_thread(lambda: self._collect(sandbox.scratch, done))
+        self.labels += sorted(sandbox.limits_reached)
+        self.outcome["reward"] = reward
+        if (reward or 0) < 1 and (fault := self._fault(done)):
+            raise SandboxError(fault)
+        if reward is None:
+            raise SandboxError(f"The verifier wrote no reward. See {trial.VERIFIER_OUTPUT_FILE}.")
+
+    async def _work(self, plan: Plan, sandbox: Sandbox, home: Path) -> Completed:
+        spec, relay = self._spec, self._relay
+        if spec.setup.agent == "nop":
+            return Completed(0, b"", b"")
+        if spec.setup.agent == "oracle":
+            if not (spec.task.folder / "solution" / "solve.sh").is_file():
+                raise UsageError("The task has no solution/solve.sh.")
+            await sandbox.upload(spec.task.folder / "solution", "/solution")
+            return await self._timed(sandbox, _script("/solution/solve.sh"), plan.solution_env)
+        if relay is None:
+            return await self._timed(sandbox, *agents.other_command(spec, None))
+        async with relay.serving(await sandbox.listen()) as url:
+            link = agents.Link(relay.route, url, relay.token)
+            if spec.setup.agent == "snaffle":
+                return await self._timed(sandbox, *agents.snaffle_command(spec, link, home, self._host))
+            return await self._timed(sandbox, *agents.other_command(spec, link))
+
+    async def _timed(self, sandbox: Sandbox, command: str, env: dict[str, str]) -> Completed:
+        agent, limit, began = self._spec.setup.agent, self._spec.agent_seconds, time.monotonic()
+        prompt = b"" if agent == "oracle" else self._spec.task.instruction.encode()
+        timeout = limit and limit + _GRACE_SECONDS * (agent == "snaffle")
+        done = await sandbox.exec(command, env=env, stdin=prompt, timeout=timeout, merge=True)
+        seconds = time.monotonic() - began
+        timed_out = done.exit_code != 0 and limit is not None and seconds >= limit
+        self.outcome |= {"exit_code": done.exit_code, "timed_out": timed_out, "agent_seconds": round(seconds, 3)}
+        return done
+
+    async def _verify(self, plan: Plan, sandbox: Sandbox) -> float | None:
+        """A verifier that the agent's work hangs, kills or keeps from starting scores 0."""
+        task, results = self._spec.task, sandbox.scratch / "verifier"
+        done = Completed(_NOT_STARTED, b"The sandbox had ended.\n", b"")
+        if sandbox.alive:
+            tests = sandbox.scratch / "tests"
+            await in_thread(lambda: shutil.copytree(task.folder / "tests", tests, dirs_exist_ok=True))
+            done = await sandbox.exec(
+                _script("/tests/test.sh"),
+                env=plan.verifier_env,
+                timeout=task.verifier_seconds,
+                merge=True,
+                verifier=True,
+            )
+        elif not sandbox.limits_reached:
+            raise SandboxError("The sandbox was ended from outside.")
+        reward = read_reward(results)
+        (self._folder / "verifier").mkdir()
+        (self._folder / trial.VERIFIER_OUTPUT_FILE).write_bytes(done.stdout)
+        if done.exit_code is None or (reward is None and done.exit_code in (_NOT_STARTED, *range(129, 193))):
+            self.labels.append("verifier timed out" if done.exit_code is None else "verifier stopped")
+            return 0.0
+        return reward
+
+    def _collect(self, scratch: Path, done: Completed) -> None:
+        folder = self._folder
+        (folder / trial.OUTPUT_FILE).write_bytes(done.stdout)
+        for log in scratch.glob(f"home/state/conversations/*/{agents.CONVERSATION}"):
+            _copy_out(log, folder / "agent", scratch)
+        for source, target in (("verifier", "verifier"), ("logs/agent", "agent/files"), ("logs/artifacts", "artifacts")):
+            _copy_out(scratch / source, folder / target, scratch)
+        self.outcome |= digest_log(self._spec, folder, shorten(done.text, 20_000))
+
+    def _fault(self, done: Completed) -> str | None:
+        """Why a failure is not the agent's own, if it is not."""
+        relay = self._relay
+        if relay and relay.fault and done.exit_code != 0:
+            return relay.fault
+        codes = {"snaffle": (2, _NOT_STARTED, 127), "oracle": ()}.get(self._spec.setup.agent, (126, 127))
+        unstarted = done.exit_code in codes and not (relay and (relay.meter.replies or relay.meter.capped))
+        return f"The agent did not start: {done.text.strip()[-500:]}" if unstarted else None
+
+
+def _script(path: str) -> str:
+    """Runs a task's script by its own first line, even if it was saved on Windows or is not executable."""
+    marked = r"[[ $line == *$'\r' || $line == $'\xef\xbb\xbf'* ]]"
+    tidy = r"LC_ALL=C sed -i 's/\r$//; 1s/^\xef\xbb\xbf//'"
+    return f"read -r line < {path}; {marked} && {tidy} {path}; [ -x {path} ] || chmod +x {path}; exec {path}"
+
+
+def _copy_out(source: Path, target: Path, scratch: Path) -> None:
+    """Copy regular files alone, since a link made inside could name any file of this machine."""
+    if source.resolve() != scratch.resolve() / source.relative_to(scratch):
+        return
+    room = _KEPT_BYTES
+    for root, _, names in os.walk(source):
+        for path in (Path(root, name) for name in names):
+            copy = target / path.relative_to(source)
+            try:
+                if path.is_symlink() or not path.is_file() or path.stat().st_size > room:
+                    continue
+                if not copy.exists() and copy.relative_to(target).parts[0] not in _OURS:
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path, copy)
+                    room -= max(path.stat().st_size, 100_000)
+            except OSError:  # such as a name that is too long, or a mode that forbids reading
+                continue

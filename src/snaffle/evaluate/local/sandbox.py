@@ -1,0 +1,277 @@
+"""One sandbox: bubblewrap starts an idle first process, and each command joins its namespaces."""
+
+import asyncio
+import contextlib
+import marshal
+import os
+import re
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePosixPath
+from typing import IO, Self
+
+from snaffle.core.errors import SnaffleError, UsageError
+from snaffle.core.host import Host
+from snaffle.evaluate.local import limits
+from snaffle.evaluate.local.layout import SEALED, SYSTEM_PATH, Layout, arguments, remove
+from snaffle.system.executor import Child, Completed, Executor, Stream, exit_status, python_argv
+from snaffle.system.threads import in_thread
+
+_ENTER = str(Path(__file__).with_name("enter.py"))
+# It reaps orphans, and ends the sandbox when its input closes, as it does if the controller is killed.
+_HOLDER = ["/bin/bash", "-c", "echo ready; exec >/dev/null 2>&1; read -r _"]
+_START_SECONDS = 120
+_WATCH_SECONDS = 0.15
+_KEPT_BYTES = 2_000_000
+
+
+class SandboxError(SnaffleError):
+    """A fault of the machinery, and not of the agent."""
+
+
+def bubblewrap(host: Host) -> str:
+    if sys.platform != "linux":
+        raise UsageError("The local engine needs Linux. Use --engine harbor, which runs trials in Docker.")
+    folders = [*SYSTEM_PATH.split(":"), *filter(os.path.isabs, host.env.get("PATH", "").split(":"))]
+    if found := shutil.which("bwrap", path=":".join(folders)):
+        return found
+    raise UsageError("The local engine needs bwrap. Install the package bubblewrap, or use --engine harbor.")
+
+
+class Sandbox:
+    """Use it with `async with`, or call `start`, `stop` and `discard`. All that it writes is in `scratch`."""
+
+    def __init__(self, layout: Layout, host: Host) -> None:
+        self.layout = layout
+        self.limits_reached: set[str] = set()
+        self._bwrap, self._executor = bubblewrap(host), Executor({})
+        self._holder: Child | None = None
+        self._watcher: asyncio.Task[None] | None = None
+        self._pid = 0
+        self._handles = contextlib.ExitStack()
+        scratch_root(host).mkdir(parents=True, exist_ok=True, mode=0o700)
+        self.scratch = Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=scratch_root(host)))
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self.start()
+        except BaseException:
+            await self.discard()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.discard()
+
+    @property
+    def alive(self) -> bool:
+        return self._holder is not None and self._holder.poll() is None
+
+    async def start(self) -> None:
+        if self.layout.layer and not self.layout.base:
+            copy = ["/bin/cp", "-a", "--reflink=auto", self.layout.layer, str(self.scratch / "root")]
+            if (done := await self._capture(copy, subprocess.DEVNULL, None)).exit_code:
+                raise SandboxError(f"The task's files could not be copied: {done.text.strip()}")
+        options = ["--as-pid-1", "--info-fd", "3", "--cap-drop", "ALL", "--cap-add", "CAP_LEASE", "--chdir", "/"]
+        command = [self._bwrap, *arguments(self.layout, self.scratch), *options, *_HOLDER]
+        argv = ["/bin/sh", "-c", 'exec "$@" 3>&1', "sh", *command]
+        holder = self._holder = self._executor.start(
+            argv, cwd=Path("/"), stdin=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+        assert holder.stdout
+        said = b""
+        # The process id comes before the root has been switched, so it is not safe to enter until `ready`.
+        while b"ready\n" not in said and await _readable(holder.stdout.fileno(), _START_SECONDS):
+            if not (more := os.read(holder.stdout.fileno(), 65536)):
+                break
+            said += more
+        found = re.search(rb'"child-pid": (\d+)', said)
+        if b"ready\n" not in said or not found:
+            reason = re.sub(rb"\{.*?\}", b"", said, flags=re.DOTALL).decode(errors="replace").strip()
+            raise SandboxError(f"The sandbox did not start: {reason or 'bubblewrap gave no reason'}")
+        self._pid = int(found[1])
+        proc = os.open(f"/proc/{self._pid}/root/proc", os.O_RDONLY | os.O_DIRECTORY)
+        self._handles.callback(os.close, proc)
+        self._watcher = asyncio.create_task(self._watch(proc))
+
+    async def stop(self) -> None:
+        """End every process inside. The files stay."""
+        holder, self._holder = self._holder, None
+        if self._watcher:
+            self._watcher.cancel()
+        self._handles.close()
+        if holder and holder.stdin and holder.stdout:
+            holder.stdin.close()
+            holder.stdout.close()
+            if holder.poll() is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(self._pid or -holder.pid, signal.SIGKILL)
+            await _ended(holder, None)
+
+    async def discard(self) -> None:
+        try:
+            await self.stop()
+        finally:
+            await in_thread(lambda: remove(self.scratch))
+
+    async def exec(
+        self,
+        command: str,
+        *,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: bytes | IO[bytes] = b"",
+        stdout: IO[bytes] | None = None,
+        timeout: float | None = None,
+        merge: bool = False,
+        verifier: bool = False,
+    ) -> Completed:
+        """Run a command in bash until it exits. What it leaves in the background goes on.
+
+        Of each stream the head and tail are returned; `merge` sends both to the first, and `stdout` takes all
+        of it instead. Only a `verifier` sees the real /tests and /logs/verifier of a sealed layout.
+        """
+        job = {
+            "command": command,
+            "cwd": cwd or self.layout.workdir,
+            "env": {**self.layout.env, **(env or {})},
+            "uncover": list(SEALED) if verifier else [],
+        }
+        with contextlib.ExitStack() as stack:
+            if isinstance(stdin, bytes):
+                data, stdin = stdin, stack.enter_context(self._temporary())
+                stdin.write(data)
+            stdin.seek(0)
+            return await self._enter(job, stdin, timeout, stdout, merge)
+
+    async def listen(self) -> socket.socket:
+        """A socket that listens on the sandbox's loopback, even if it has no network."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            done = await self._enter({"command": None}, theirs.fileno(), _START_SECONDS)
+            if done.exit_code != 0:
+                raise SandboxError(f"No port could be opened for the relay: {done.text.strip()}")
+            server = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
+        server.set_inheritable(False)
+        return server
+
+    async def upload(
+        self,
+        source: Path,
+        target: str,
+        keep: Callable[[tarfile.TarInfo], tarfile.TarInfo | None] | None = None,
+    ) -> None:
+        """Copy a file to `target`, or a folder's contents into it. `keep` may drop or change each entry."""
+        place = PurePosixPath(self.layout.workdir, target)
+        entries = {p.name: p for p in source.iterdir()} if source.is_dir() else {place.name: source.resolve()}
+        folder = shlex.quote(str(place if source.is_dir() else place.parent))
+        with self._temporary() as archive:
+
+            def pack() -> None:
+                with tarfile.open(fileobj=archive, mode="w") as tar:
+                    for name, path in sorted(entries.items()):
+                        tar.add(path, name, filter=keep)
+
+            await in_thread(pack)
+            unpack = f"mkdir -p {folder} && tar -xpf - --no-same-owner --keep-directory-symlink -C {folder}"
+            done = await self.exec(unpack, cwd="/", env={"PATH": SYSTEM_PATH}, stdin=archive)
+        if done.exit_code != 0:
+            raise SandboxError(f"{source.name} could not be copied to {target}: {done.text.strip()}")
+
+    async def _enter(
+        self,
+        job: Mapping[str, object],
+        stdin: Stream,
+        timeout: float | None,
+        stdout: IO[bytes] | None = None,
+        merge: bool = False,
+    ) -> Completed:
+        if not self.alive:
+            raise SandboxError("The sandbox has ended.")
+        with tempfile.NamedTemporaryFile(dir=self.scratch, buffering=0) as file:
+            file.write(marshal.dumps({**job, "pid": self._pid}))
+            return await self._capture([*python_argv(), _ENTER, file.name], stdin, timeout, stdout, merge)
+
+    async def _capture(
+        self,
+        argv: list[str],
+        stdin: Stream,
+        timeout: float | None,
+        stdout: IO[bytes] | None = None,
+        merge: bool = False,
+    ) -> Completed:
+        """Output goes to files, since a pipe would block or break a service that outlives its command."""
+        with self._temporary() as out, self._temporary() as errors:
+            process = self._executor.start(
+                argv, cwd=Path("/"), stdin=stdin, stdout=stdout or out, stderr=out if merge else errors
+            )
+            try:
+                in_time = await _ended(process, timeout)
+            finally:
+                if process.poll() is None:
+                    process.terminate()
+                    process.send_signal(signal.SIGCONT)
+                    await _ended(process, None)
+            return Completed(exit_status(process.returncode) if in_time else None, _ends(out), _ends(errors))
+
+    def _temporary(self) -> IO[bytes]:
+        return tempfile.TemporaryFile(dir=self.scratch)
+
+    async def _watch(self, proc: int) -> None:
+        while self.alive:
+            if reached := limits.enforce(proc, self.layout.memory_mb, self.layout.processes):
+                self.limits_reached.add(reached)
+            await asyncio.sleep(_WATCH_SECONDS)
+
+
+def scratch_root(host: Host) -> Path:
+    """Not the system's temporary folder, which is often held in memory and may not take an overlay."""
+    return host.cache_dir / "eval" / "scratch" / re.sub(r"\W", "-", _machine())
+
+
+def sweep(host: Host) -> None:
+    """Remove what killed controllers left."""
+    for folder in scratch_root(host).glob("[0-9]*-*"):
+        if not os.path.exists(f"/proc/{folder.name.partition('-')[0]}"):
+            remove(folder)
+
+
+def _machine() -> str:
+    """Within which a process id means one process. Several may share a cache."""
+    return f"{os.uname().nodename}-{os.stat('/proc/self/ns/pid').st_ino}"
+
+
+def _ends(file: IO[bytes]) -> bytes:
+    size, half = os.fstat(file.fileno()).st_size, _KEPT_BYTES // 2
+    if size <= _KEPT_BYTES:
+        return os.pread(file.fileno(), size, 0)
+    return os.pread(file.fileno(), half, 0) + b"\n[output cut]\n" + os.pread(file.fileno(), half, size - half)
+
+
+async def _ended(process: Child, timeout: float | None) -> bool:
+    if process.poll() is None:
+        descriptor = os.pidfd_open(process.pid)
+        try:
+            await _readable(descriptor, timeout)
+        finally:
+            os.close(descriptor)
+    return process.poll() is not None
+
+
+async def _readable(descriptor: int, timeout: float | None) -> bool:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        async with asyncio.timeout(timeout):
+            return await ready.wait()
+    except TimeoutError:
+        return False
+    finally:
+        loop.remove_reader(descriptor)

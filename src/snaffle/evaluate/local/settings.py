@@ -1,0 +1,74 @@
+"""What the user has told the local engine: `eval.toml`, and the folders that tasks may see."""
+
+import fnmatch
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from snaffle.core.errors import UsageError
+from snaffle.core.host import Host
+from snaffle.core.settings import Section
+from snaffle.core.tomlfile import TomlFile
+from snaffle.system.files import write_atomically
+
+
+class Image(Section, frozen=True):
+    """A folder that stands in for an image."""
+
+    root: str
+    workdir: str = "/"
+    env: dict[str, str] = {}
+
+
+class LocalSettings(Section, frozen=True):
+    version: int = 1
+    images: dict[str, Image] = {}  # by name or pattern
+    pass_env: tuple[str, ...] = ()  # the variables that a task's ${NAME} may read
+    memory_mb: Annotated[int, Meta(ge=16, le=2**30)] = 4096  # for a task that names no limit
+    processes: Annotated[int, Meta(ge=8)] = 1024
+
+    def image(self, name: str) -> Image | None:
+        matches = (image for pattern, image in self.images.items() if fnmatch.fnmatchcase(name, pattern))
+        return self.images.get(name) or next(matches, None)
+
+
+class _Accepted(msgspec.Struct):
+    version: Annotated[int, Meta(ge=1, le=1)]
+    folders: list[str]
+
+
+def settings_path(host: Host) -> Path:
+    return host.config_dir / "eval.toml"
+
+
+def load_settings(host: Host) -> LocalSettings:
+    path = settings_path(host)
+    return TomlFile.read(path).convert(LocalSettings) if path.exists() else LocalSettings()
+
+
+def accept_folders(host: Host, folders: Iterable[str | Path]) -> None:
+    """From now on, let tasks that name these folders, or any within them, read them."""
+    before = _accepted(host)
+    if (after := sorted({*before, *map(os.path.realpath, folders)})) != before:
+        write_atomically(_accepted_path(host), msgspec.json.encode(_Accepted(1, after)))
+
+
+def is_accepted(host: Host, folder: Path) -> bool:
+    return any(map(Path(os.path.realpath(folder)).is_relative_to, _accepted(host)))
+
+
+def _accepted_path(host: Host) -> Path:
+    return host.state_dir / "eval-folders.json"
+
+
+def _accepted(host: Host) -> list[str]:
+    try:
+        return msgspec.json.decode(_accepted_path(host).read_bytes(), type=_Accepted).folders
+    except FileNotFoundError:
+        return []
+    except ValueError as error:
+        raise UsageError(f"{_accepted_path(host)} cannot be read: {error}. Delete it.") from None

@@ -1,0 +1,103 @@
+"""Where each set-up's model really is. A local model is loaded once, for all trials."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from snaffle.core.errors import UsageError
+from snaffle.core.events import Emit
+from snaffle.core.host import Host
+from snaffle.core.settings import Settings
+from snaffle.evaluate.trial import Setup
+from snaffle.models import prices
+from snaffle.models.choice import Choice, as_loaded, choose
+from snaffle.system.threads import in_thread
+
+if TYPE_CHECKING:
+    from snaffle.models.local.server import LocalServer
+
+
+class Route(Struct, frozen=True):
+    """Picklable. It holds the key, so it is never written to a file."""
+
+    choice: Choice
+    tariff: prices.Tariff | None
+    uds: str | None = None  # the socket of a model that this machine has loaded
+
+    @property
+    def priced(self) -> bool:
+        return self.tariff is not None or self.choice.service.dialect.reports_cost
+
+    @property
+    def provider(self) -> str:
+        """As a trial names it. The embedded runtime is a llama.cpp server."""
+        return "llamacpp" if self.choice.service.embedded else self.choice.provider
+
+
+def uses_model(setup: Setup) -> bool:
+    return setup.agent == "snaffle" or (setup.agent not in ("oracle", "nop") and bool(setup.model))
+
+
+def settings_of(setup: Setup) -> Settings:
+    names = ("model", "base_url", "effort", "profile", "context_window")
+    try:
+        return msgspec.convert({name: value for name in names if (value := getattr(setup, name))}, Settings)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"The set-up {setup.name} is wrong: {error}.") from None
+
+
+def planned_route(setup: Setup, host: Host) -> Route:
+    """Loads no model, but may block while prices load."""
+    choice = choose(settings_of(setup), host)
+    if choice.service.connect:
+        raise UsageError(f"{choice.provider} does not speak HTTP, so trials cannot reach it. Choose another.")
+    return Route(choice, prices.tariff(choice, host))
+
+
+class Routes:
+    def __init__(self, host: Host, emit: Emit) -> None:
+        self._host, self._emit = host, emit
+        self._known: dict[bytes, Route] = {}
+        self._servers: dict[tuple[str, int], LocalServer] = {}
+        self._lock = asyncio.Lock()
+
+    async def route(self, setup: Setup) -> Route | None:
+        """None for a set-up that uses no model."""
+        if not uses_model(setup):
+            return None
+        settings = settings_of(setup)
+        async with self._lock:
+            if (key := msgspec.json.encode(settings)) not in self._known:
+                self._known[key] = await in_thread(lambda: planned_route(setup, self._host))
+            route = self._known[key]
+            return await self._served(route, settings) if route.choice.service.embedded else route
+
+    async def close(self) -> None:
+        while self._servers:
+            await self._servers.popitem()[1].close()
+
+    async def _served(self, route: Route, settings: Settings) -> Route:
+        from snaffle.models.local.server import serve
+
+        choice = route.choice
+        key = (choice.model, choice.profile.context_window)
+        if key in self._servers and not await _answers(self._servers[key].uds):
+            await self._servers.pop(key).close()  # It has crashed, which must not cost the rest of the run.
+        if key not in self._servers:
+            self._servers[key] = await serve(choice.asked, self._host, self._emit, key[1])
+        server = self._servers[key]
+        loaded = as_loaded(choice, server.model, server.context_window, settings, self._host)
+        loaded = replace(loaded, base_url=server.base_url, key=server.api_key, key_variable="")
+        return Route(loaded, route.tariff, server.uds)
+
+
+async def _answers(path: str) -> bool:
+    try:
+        _, writer = await asyncio.open_unix_connection(path)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    writer.close()
+    return True

@@ -1,0 +1,1 @@
+"""A copy of snaffle that runs in any Linux image of this processor type."""
