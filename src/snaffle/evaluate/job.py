@@ -83,7 +83,9 @@ class Job:
                 if self.record.stopped:
                     return
                 left = min(idle, self.progress.planned - self.progress.finished - (workers - idle))
-                share = None if caps.cost is None else (caps.cost - self.progress.cost - self._reserved) / left
+                share = (
+                    None if caps.cost is None else (caps.cost - self.progress.cost - self._reserved) / left
+                )
                 idle -= 1
                 record = await self._one(engine, spec, lost, share, caps)
                 idle += 1
@@ -120,7 +122,9 @@ class Job:
             # The run's cap cut it short, which says nothing of the agent.
             self._note(unrecorded_cost=self.record.unrecorded_cost + (record.cost or 0))
             (folder / RECORD_FILE).unlink()
-            self._run_out(f"The money ran out: ${self.progress.cost:.4f} of ${caps.cost:g} (--max-budget-usd).")
+            self._run_out(
+                f"The money ran out: ${self.progress.cost:.4f} of ${caps.cost:g} (--max-budget-usd)."
+            )
             return None
         self.progress.add(record)
         self._graded += record.error is None
@@ -151,7 +155,9 @@ class Job:
     def _take_stock(self) -> None:
         before = results.load_job(self._out)
         if before and next(results.each_record(self._out), None) and (change := _change(before, self.record)):
-            raise UsageError(f"{self._out} holds a run that differs: {change}. Name another folder with --out.")
+            raise UsageError(
+                f"{self._out} holds a run that differs: {change}. Name another folder with --out."
+            )
         self.record = replace(self.record, unrecorded_cost=before.unrecorded_cost if before else 0.0)
         self.progress.cost = self.record.unrecorded_cost
         for record in filter(None, map(self._earlier, self._specs())):

@@ -58,14 +58,20 @@ def _outline(spec: TrialSpec, output: str) -> Json:
         {"step_id": 1, "source": "user", "message": spec.task.instruction},
         {"step_id": 2, "source": "agent", "message": output},
     ]
-    return {"schema_version": "ATIF-v1.8", "agent": {"name": spec.setup.agent, "version": "unknown"}, "steps": steps}
+    return {
+        "schema_version": "ATIF-v1.8",
+        "agent": {"name": spec.setup.agent, "version": "unknown"},
+        "steps": steps,
+    }
 
 
 def _counts(events: Sequence[Event]) -> dict[str, Any]:
     """A call is well-formed if it needed no repair, and an edit if it applied."""
     counts: Counter[str] = Counter()
     fired = Counter(f"{e.module}.{e.mechanism}" for e in events if isinstance(e, Fired))
-    writers = {e.call.id for e in events if isinstance(e, CallStarted) and any(a.tool in WRITERS for a in e.actions)}
+    writers = {
+        e.call.id for e in events if isinstance(e, CallStarted) and any(a.tool in WRITERS for a in e.actions)
+    }
     repaired: list[str] = []
     for event in events:
         if isinstance(event, Replied):

@@ -52,7 +52,9 @@ in errors, 2 wrong usage, 3 a cap was reached, 130 interrupted."""
 @click.option("--agent", multiple=True, metavar="NAME|COMMAND", help="snaffle, oracle, nop, or a command.")
 @click.option("--model", multiple=True, metavar="PROVIDER/NAME", help="Repeat it for a matrix.")
 @click.option("--harness", multiple=True, metavar="NAME|PATH", help="Repeat it for a matrix.")
-@click.option("--effort", multiple=True, type=click.Choice(get_args(Effort)), metavar="LEVEL", help="Likewise.")
+@click.option(
+    "--effort", multiple=True, type=click.Choice(get_args(Effort)), metavar="LEVEL", help="Likewise."
+)
 @click.option("--base-url", metavar="URL", help="Another address for the provider.")
 @click.option("--profile", metavar="NAME", help="Use this profile, not the one that matches.")
 @click.option("--context-window", type=int, metavar="TOKENS", help="The model's real window.")
@@ -67,8 +69,12 @@ in errors, 2 wrong usage, 3 a cap was reached, 130 interrupted."""
 @click.option("--max-budget-usd", type=_AMOUNT, metavar="USD", help="For the whole run.")
 @click.option("--max-time", type=_AMOUNT, metavar="SECONDS", help="For the whole run.")
 @click.option("--trial-budget-usd", type=_AMOUNT, metavar="USD", help="For each trial.")
-@click.option("--trial-time", type=_AMOUNT, metavar="SECONDS", help="For each agent, if its task allows more.")
-@click.option("--timeout-multiplier", type=_AMOUNT, default=1.0, metavar="X", help="Scales the tasks' limits.")
+@click.option(
+    "--trial-time", type=_AMOUNT, metavar="SECONDS", help="For each agent, if its task allows more."
+)
+@click.option(
+    "--timeout-multiplier", type=_AMOUNT, default=1.0, metavar="X", help="Scales the tasks' limits."
+)
 @click.option("--engine", type=click.Choice(ENGINES), default="local", help="Where trials run.")
 @click.option("--address", metavar="HOST:PORT", help="Of a Ray cluster.")
 @click.option("--harbor-flags", default="", metavar="TEXT", help="More flags for `harbor run`.")
@@ -83,7 +89,9 @@ def command(source: str, out: str, **given: Any) -> int:
     host = this_host()
     _refuse_blanks(given | {"out": out})
     setups = _setups(given, host)
-    options = EngineOptions(jobs=given["jobs"], address=given["address"], arguments=_words(given, "harbor_flags"))
+    options = EngineOptions(
+        jobs=given["jobs"], address=given["address"], arguments=_words(given, "harbor_flags")
+    )
     engine = engine_named(given["engine"], host, options, _status)
     accept_folders(host, map(host.resolve, given["allow_folder"]))
     tasks, excluded = _chosen(load_tasks(source, host, given["split"]), engine, given)
@@ -97,7 +105,9 @@ def command(source: str, out: str, **given: Any) -> int:
         excluded=excluded,
         time_scale=given["timeout_multiplier"],
         max_seconds=given["trial_time"],
-        harnesses={setup.harness: harnesses.digest(setup.harness) for setup in setups if "/" in setup.harness},
+        harnesses={
+            setup.harness: harnesses.digest(setup.harness) for setup in setups if "/" in setup.harness
+        },
     )
     caps = Caps(cost=given["max_budget_usd"], seconds=given["max_time"], trial_cost=given["trial_budget_usd"])
     plan = _plan(record, setups, tasks, caps, host)
@@ -136,7 +146,10 @@ def _words(given: dict[str, Any], name: str) -> tuple[str, ...]:
 
 def _setups(given: dict[str, Any], host: Host) -> list[Setup]:
     """Every combination. The user's settings may name the model, and nothing else of theirs is used."""
-    flags = (*(("--max-turns", str(given["max_turns"])) if given["max_turns"] else ()), *_words(given, "flags"))
+    flags = (
+        *(("--max-turns", str(given["max_turns"])) if given["max_turns"] else ()),
+        *_words(given, "flags"),
+    )
     folders = tuple(str(host.resolve(name)) for name in given["agent_folder"])
     setups = []
     axes = (given["agent"] or ["snaffle"], *(given[name] or [""] for name in ("model", "harness", "effort")))
@@ -164,7 +177,9 @@ def _setups(given: dict[str, Any], host: Host) -> list[Setup]:
 
 def _chosen(tasks: list[Task], engine: Engine, given: dict[str, Any]) -> tuple[list[Task], dict[str, str]]:
     def fits(task: Task, pattern: str) -> bool:
-        return any(fnmatch.fnmatchcase(text, pattern) or text == pattern for text in (task.name, task.category))
+        return any(
+            fnmatch.fnmatchcase(text, pattern) or text == pattern for text in (task.name, task.category)
+        )
 
     for pattern in (*given["task"], *given["exclude"]):
         if not any(fits(task, pattern) for task in tasks):
@@ -178,7 +193,9 @@ def _chosen(tasks: list[Task], engine: Engine, given: dict[str, Any]) -> tuple[l
     if not wanted:
         raise UsageError("\n".join(["No task is left to run.", *_exclusions(refused)]))
     names = {task.name for task in wanted}
-    return wanted, {task.name: refused.get(task.name, _NOT_ASKED_FOR) for task in tasks if task.name not in names}
+    return wanted, {
+        task.name: refused.get(task.name, _NOT_ASKED_FOR) for task in tasks if task.name not in names
+    }
 
 
 def _exclusions(excluded: dict[str, str]) -> list[str]:
@@ -190,7 +207,9 @@ def _exclusions(excluded: dict[str, str]) -> list[str]:
 
 
 def _plan(record: JobRecord, setups: list[Setup], tasks: list[Task], caps: Caps, host: Host) -> str:
-    lines = [f"{record.planned} trials: {len(tasks)} tasks x {len(setups)} set-ups x {record.attempts} attempts"]
+    lines = [
+        f"{record.planned} trials: {len(tasks)} tasks x {len(setups)} set-ups x {record.attempts} attempts"
+    ]
     for setup in setups:
         route: Route | None = planned_route(setup, host) if uses_model(setup) else None
         if route and not route.priced and (caps.cost or caps.trial_cost):
@@ -209,7 +228,15 @@ async def _run(job: Job, engine: Engine, setups: list[Setup], jobs: int, caps: C
 
     def show(record: TrialRecord) -> None:
         progress = job.progress
-        verdict = "error" if record.error else "pass" if record.passed else "timeout" if record.timed_out else "fail"
+        verdict = (
+            "error"
+            if record.error
+            else "pass"
+            if record.passed
+            else "timeout"
+            if record.timed_out
+            else "fail"
+        )
         counts = f"{progress.passed} passed, {progress.errors} errors"
         counts += f", ${progress.cost:.2f}" if progress.cost else ""
         who = f" ({record.setup.name})" if len(setups) > 1 else ""

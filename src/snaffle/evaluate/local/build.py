@@ -39,9 +39,15 @@ async def built(plan: Plan, host: Host) -> Layout:
 
 def _key(plan: Plan) -> str:
     base = plan.layout.base
-    marks = [path.stat().st_mtime_ns for name in ("", "var/lib/dpkg/status") if (path := Path(base or "/", name)).exists()]
+    marks = [
+        path.stat().st_mtime_ns
+        for name in ("", "var/lib/dpkg/status")
+        if (path := Path(base or "/", name)).exists()
+    ]
     facts = (_FORMAT, hash_folder(plan.context), plan.recipe, plan.layout.workdir, plan.layout.read_only)
-    return hashlib.sha256(ascii((facts, base, marks if base else None, os.geteuid())).encode()).hexdigest()[:24]
+    return hashlib.sha256(ascii((facts, base, marks if base else None, os.geteuid())).encode()).hexdigest()[
+        :24
+    ]
 
 
 def _take(lock: int) -> bool:

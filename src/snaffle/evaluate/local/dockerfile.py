@@ -129,10 +129,12 @@ class _Reader:
 
     def _set(self, rest: str) -> None:
         name, *value = rest.split(None, 1)
-        pairs = self._words(rest) if "=" in name or not value else [f"{name}={' '.join(self._words(value[0]))}"]
+        pairs = (
+            self._words(rest) if "=" in name or not value else [f"{name}={' '.join(self._words(value[0]))}"]
+        )
         if not all(pair.find("=") > 0 for pair in pairs):
             raise UsageError("write ENV as NAME=VALUE, with quotes around a value that has spaces.")
-        self.env.update(pair.split("=", 1) for pair in pairs)
+        self.env.update(pair.partition("=")[::2] for pair in pairs)
 
     def _run(self, rest: str, documents: list[_Document]) -> None:
         if rest.startswith("--"):

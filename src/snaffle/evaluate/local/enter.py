@@ -4,6 +4,8 @@
 Usage: enter.py JOB_FILE
 """
 
+import _signal  # type: ignore[import-not-found]  # `signal` and `socket` would double the start-up time
+import _socket
 import ctypes
 import marshal
 import os
@@ -11,16 +13,13 @@ import resource
 import sys
 from typing import Any
 
-import _signal  # type: ignore[import-not-found]  # `signal` and `socket` would double the start-up time
-import _socket
-
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _NEW_MOUNTS, _PRIVATE, _DETACH = 0x20000, 0x44000, 2
 _READ_BOUND, _DROP_BOUND, _NO_NEW_PRIVILEGES = 23, 24, 38
 # What root has in a container: chown, dac_override, fowner, fsetid, kill, setgid, setuid, low ports, setfcap.
 _USUAL = {0, 1, 3, 4, 5, 6, 7, 10, 31}
-# The kernel lets a process look into another only if it has all of its capabilities. This harmless one (lease)
-# thus keeps what the agent left running out of the verifier's memory, files and mounts.
+# The kernel lets a process look into another only if it has all of its capabilities. This harmless one
+# (lease) thus keeps what the agent left running out of the verifier's memory, files and mounts.
 _SHIELD = 28
 _GRACE_SECONDS = 3
 

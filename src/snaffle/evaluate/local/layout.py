@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # Each is mounted, then covered with an empty folder. The verifier alone has the covers taken off.
@@ -13,7 +13,15 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # What programs need of /etc. The rest may hold this machine's secrets.
 _ETC = (
     *("alternatives", "ld.so.cache", "os-release", "debian_version", "protocols", "services", "mime.types"),
-    *("ssl/certs", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "ca-certificates", "terminfo", "magic"),
+    *(
+        "ssl/certs",
+        "ssl/openssl.cnf",
+        "pki/ca-trust",
+        "pki/tls/certs",
+        "ca-certificates",
+        "terminfo",
+        "magic",
+    ),
     *("python3*", "perl", "java*", "fonts"),
 )
 _WRITTEN = {
@@ -28,7 +36,7 @@ class Layout(Struct, frozen=True, kw_only=True):
 
     base: str | None = None
     layer: str | None = None  # what a build left, to start from
-    env: dict[str, str] = {"PATH": SYSTEM_PATH, "HOME": "/root"}
+    env: dict[str, str] = field(default_factory=lambda: {"PATH": SYSTEM_PATH, "HOME": "/root"})
     workdir: str = "/"
     network: bool = False
     read_only: dict[str, str] = {}  # a path inside, to a folder of this machine
@@ -59,7 +67,15 @@ def arguments(layout: Layout, scratch: Path) -> list[str]:
     if layout.base:
         for lower in filter(None, (layout.base, layout.layer)):
             words += ["--overlay-src", lower]
-        words += ["--overlay", made("root"), made("work"), "/", "--bind", str(scratch / "hosts"), "/etc/hosts"]
+        words += [
+            "--overlay",
+            made("root"),
+            made("work"),
+            "/",
+            "--bind",
+            str(scratch / "hosts"),
+            "/etc/hosts",
+        ]
         words += ["--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"] if layout.network else []
     else:
         words += ["--bind", made("root"), "/", *_host_system(layout, scratch)]

@@ -42,7 +42,7 @@ def plan_for(task: Task, host: Host) -> Plan:
     if not (task.folder / "tests" / "test.sh").is_file():
         raise UsageError("it has no tests/test.sh.")
     folders = [_accepted(name, host) for name in task.host_folders]
-    usual = {"PATH": SYSTEM_PATH, "HOME": "/root"}
+    usual = Layout().env
 
     def start(name: str) -> tuple[Mapping[str, str], str]:
         if task.host_tools is not None:
@@ -83,7 +83,11 @@ def plan_for(task: Task, host: Host) -> Plan:
 
 def matches(context: Path, pattern: str) -> list[Path]:
     """What a COPY names. A link that leads out of the build's folder, as to the tests, matches nothing."""
-    names = [pattern] if (context / pattern).exists() else glob.glob(pattern, root_dir=context, include_hidden=True)
+    names = (
+        [pattern]
+        if (context / pattern).exists()
+        else glob.glob(pattern, root_dir=context, include_hidden=True)
+    )
     paths = [context / name for name in sorted(names)]
     return [path for path in paths if path.exists() and path.resolve().is_relative_to(context.resolve())]
 
@@ -108,7 +112,9 @@ def _base(root: str, host: Host) -> str:
     base = os.path.realpath(Host(host.config_dir, host.env).resolve(root))
     if base == "/" or not os.path.lexists(f"{base}/bin/bash"):
         problem = "is this machine's own root" if base == "/" else "holds no bin/bash"
-        raise UsageError(f"{settings_path(host)}: the image root {base} {problem}. Make one with debootstrap.")
+        raise UsageError(
+            f"{settings_path(host)}: the image root {base} {problem}. Make one with debootstrap."
+        )
     return base
 
 

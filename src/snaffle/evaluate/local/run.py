@@ -37,7 +37,7 @@ async def run_trial(
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "agent").mkdir(parents=True)
     trial.save(spec, folder / trial.SPEC_FILE)
-    relay = route and Relay(route, host, spec.max_cost, spec.max_tokens)
+    relay = Relay(route, host, spec.max_cost, spec.max_tokens) if route else None
     attempt = _Attempt(spec, folder, host, relay)
     outcome = attempt.outcome
     try:
@@ -45,7 +45,12 @@ async def run_trial(
     except (SandboxError, UsageError, OSError) as error:
         outcome |= {"reward": None, "error": printable(well_formed(str(error)))}
     if relay:
-        outcome = {"steps": relay.meter.replies, **outcome, "usage": relay.meter.usage, "cost": relay.meter.cost}
+        outcome = {
+            "steps": relay.meter.replies,
+            **outcome,
+            "usage": relay.meter.usage,
+            "cost": relay.meter.cost,
+        }
         attempt.labels += [CAPPED] if relay.meter.capped else []
     seconds = round(time.monotonic() - began, 3)
     return trial.record_for(spec, **outcome, labels=tuple(attempt.labels), seconds=seconds, engine="local")
@@ -104,7 +109,11 @@ class _Attempt:
         done = await sandbox.exec(command, env=env, stdin=prompt, timeout=timeout, merge=True)
         seconds = time.monotonic() - began
         timed_out = done.exit_code != 0 and limit is not None and seconds >= limit
-        self.outcome |= {"exit_code": done.exit_code, "timed_out": timed_out, "agent_seconds": round(seconds, 3)}
+        self.outcome |= {
+            "exit_code": done.exit_code,
+            "timed_out": timed_out,
+            "agent_seconds": round(seconds, 3),
+        }
         return done
 
     async def _verify(self, plan: Plan, sandbox: Sandbox) -> float | None:
@@ -136,7 +145,11 @@ class _Attempt:
         (folder / trial.OUTPUT_FILE).write_bytes(done.stdout)
         for log in scratch.glob(f"home/state/conversations/*/{agents.CONVERSATION}"):
             _copy_out(log, folder / "agent", scratch)
-        for source, target in (("verifier", "verifier"), ("logs/agent", "agent/files"), ("logs/artifacts", "artifacts")):
+        for source, target in (
+            ("verifier", "verifier"),
+            ("logs/agent", "agent/files"),
+            ("logs/artifacts", "artifacts"),
+        ):
             _copy_out(scratch / source, folder / target, scratch)
         self.outcome |= digest_log(self._spec, folder, shorten(done.text, 20_000))
 

@@ -79,7 +79,17 @@ class Sandbox:
             copy = ["/bin/cp", "-a", "--reflink=auto", self.layout.layer, str(self.scratch / "root")]
             if (done := await self._capture(copy, subprocess.DEVNULL, None)).exit_code:
                 raise SandboxError(f"The task's files could not be copied: {done.text.strip()}")
-        options = ["--as-pid-1", "--info-fd", "3", "--cap-drop", "ALL", "--cap-add", "CAP_LEASE", "--chdir", "/"]
+        options = [
+            "--as-pid-1",
+            "--info-fd",
+            "3",
+            "--cap-drop",
+            "ALL",
+            "--cap-add",
+            "CAP_LEASE",
+            "--chdir",
+            "/",
+        ]
         command = [self._bwrap, *arguments(self.layout, self.scratch), *options, *_HOLDER]
         argv = ["/bin/sh", "-c", 'exec "$@" 3>&1', "sh", *command]
         holder = self._holder = self._executor.start(

@@ -22,7 +22,16 @@ _PATHS: dict[WireProtocol, str] = {
 _SIBLINGS = {"chat", "responses"}  # other agents may prefer the one that snaffle does not
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
 # Each asks for other models, for more replies, or for work that the reply does not count.
-_DROPPED = ("models", "n", "best_of", "n_predict", "background", "plugins", "web_search_options", "mcp_servers")
+_DROPPED = (
+    "models",
+    "n",
+    "best_of",
+    "n_predict",
+    "background",
+    "plugins",
+    "web_search_options",
+    "mcp_servers",
+)
 _HOSTED_TOOL = re.compile(r"web_|code_|file_search|mcp|image_gen|google_?[sS]earch|url_?[cC]ontext|codeExec")
 
 
@@ -60,7 +69,9 @@ def pin(choice: Choice, method: str, target: str, data: bytes) -> Pinned:
     protocol = next((name for name, pattern in _PATHS.items() if re.fullmatch(pattern, path)), None)
     served = protocol == choice.protocol or {protocol, choice.protocol} == _SIBLINGS
     if method != "POST" or protocol is None or not served:
-        raise Refusal(404, f"The relay passes on only requests for a reply, in the {choice.protocol} protocol.")
+        raise Refusal(
+            404, f"The relay passes on only requests for a reply, in the {choice.protocol} protocol."
+        )
     try:
         body = load(data)
     except (ValueError, RecursionError):

@@ -67,7 +67,7 @@ class _Client:
 
 
 class Relay:
-    """`token` stands for the key inside. `fault` is set while the provider's last answer was its own failure."""
+    """`token` stands for the key inside. `fault` is set if the provider failed at the last request."""
 
     def __init__(self, route: Route, host: Host, max_cost: float | None, max_tokens: int | None) -> None:
         self.route, self.meter = route, Meter(route, max_cost, max_tokens)
@@ -117,7 +117,9 @@ class Relay:
         reserved = self.meter.reserve(len(data), pinned.wanted, pinned.least)
         if reserved is None:
             raise Refusal(402, "The trial has reached its cap on spending.")
-        headers = {name.decode(): value.decode("ascii", "ignore") for name, value in head.headers if name in _ASKING}
+        headers = {
+            name.decode(): value.decode("ascii", "ignore") for name, value in head.headers if name in _ASKING
+        }
         headers = pinned.adapter.headers() | headers | {"content-type": "application/json"}
         count = _Count(pinned, len(data), reserved.output)
         try:

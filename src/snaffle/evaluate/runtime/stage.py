@@ -4,6 +4,7 @@ The folder can be moved. Its command is `bin/snaffle`, run by its full path.
 Of the image it needs only /bin/sh.
 """
 
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -50,7 +51,11 @@ def stage(host: Host) -> Path:
     if sys.platform != "linux":
         raise UsageError("A runtime for Linux sandboxes can be staged only on Linux.")
     packages = _dependencies(_UNUSED)
-    facts = [sys.version, sys.base_prefix, *sorted(f"{name} {found.version}" for name, found in packages.items())]
+    facts = [
+        sys.version,
+        sys.base_prefix,
+        *sorted(f"{name} {found.version}" for name, found in packages.items()),
+    ]
     for path in (*_own_files(), *Path(__file__).parent.glob("*.py")):
         facts.append(f"{path} {path.stat().st_mtime_ns} {path.stat().st_size}")
     folder = host.cache_dir / "eval" / "runtime" / hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
@@ -87,7 +92,10 @@ def _once(path: Path, make: Callable[[Path], None]) -> Path:
 
 
 def _own_files() -> Iterator[Path]:
-    return _files(_PACKAGE, lambda path: path.name == "__pycache__" or (path.parent == _PACKAGE and path.name in _LEFT_OUT))
+    return _files(
+        _PACKAGE,
+        lambda path: path.name == "__pycache__" or (path.parent == _PACKAGE and path.name in _LEFT_OUT),
+    )
 
 
 def _files(top: Path, skip: Callable[[Path], object]) -> Iterator[Path]:
@@ -123,7 +131,10 @@ def _build(top: Path, packages: dict[str, metadata.Distribution]) -> None:
     library, standard = top / _LIBRARY, Path(sysconfig.get_path("stdlib"))
     python = Path(os.path.realpath(sys.executable))
     # Packages go beside the standard library, where every way of starting Python finds them.
-    copies = {top / "libexec" / "python": python, top / "libexec" / "launch": Path(__file__).with_name("launch.py")}
+    copies = {
+        top / "libexec" / "python": python,
+        top / "libexec" / "launch": Path(__file__).with_name("launch.py"),
+    }
     for path in _files(standard, lambda path: _NOT_NEEDED.fullmatch(path.name)):
         copies[library / path.relative_to(standard)] = path
     for package in packages.values():
@@ -142,8 +153,13 @@ def _build(top: Path, packages: dict[str, metadata.Distribution]) -> None:
     for name, arguments in (("bin/snaffle", '-I -S "$top/libexec/launch" '), ("libexec/run-python", "")):
         (top / name).write_text(_SCRIPT.format(loader=loader, arguments=arguments))
         (top / name).chmod(0o755)
-    common = [file for package in _dependencies(_UNUSED | _SELDOM_USED).values() for file in package.files or ()]
-    folders = {"snaffle", *(file.parts[0] for file in common if file.suffix == ".py" and file.parts[0] != "..")}
+    common = [
+        file for package in _dependencies(_UNUSED | _SELDOM_USED).values() for file in package.files or ()
+    ]
+    folders = {
+        "snaffle",
+        *(file.parts[0] for file in common if file.suffix == ".py" and file.parts[0] != ".."),
+    }
     argv = [str(top / "libexec/run-python"), "-I", "-S", "-c", _WARM_UP, *sorted(folders)]
     done = Executor({}).run_blocking(argv, cwd=library, timeout=900)
     if done.exit_code != 0:
@@ -166,9 +182,8 @@ def _place(source: Path, target: Path, link: bool) -> None:
     if not source.is_file():
         return
     target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        if link:
-            return os.link(source.resolve(), target)
-    except OSError:
-        pass
-    shutil.copy2(source, target)
+    if link:
+        with contextlib.suppress(OSError):
+            os.link(source.resolve(), target)
+    if not target.exists():
+        shutil.copy2(source, target)
