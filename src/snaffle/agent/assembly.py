@@ -7,6 +7,7 @@ from snaffle.agent.approvals import Approvals
 from snaffle.agent.conversation import Conversation
 from snaffle.agent.kernel import Kernel
 from snaffle.agent.options import Options, load_config, to_remember, with_remembered
+from snaffle.agent.oversight import Oversight
 from snaffle.agent.plugins import installed_tools
 from snaffle.agent.site import Site
 from snaffle.agent.team import Team
@@ -47,13 +48,15 @@ async def assemble(host: Host, options: Options, listener: Emit) -> Kernel:
         choice = choose(settings, host)
         if settings.fallback_model:
             choose(settings, host, settings.fallback_model)
+        past = conversation.events() if conversation else ()
+        oversight = Oversight(project, config, harness, "runbook" in flags, past)
         if options.worktree and conversation is None:
             from snaffle.system import worktree
 
             host = Host(worktree.create(host, Executor(host.env), "run"), host.env)
         name = conversation.id if conversation else options.conversation or store.new_id()
         path = conversation.path if conversation else store.log_path(project, name)
-        site = Site(host, config, path.parent / "artifacts")
+        site = Site(host, config, path.parent / "artifacts", readable=oversight.folders)
         undo.callback(site.close, False)
         if conversation is None:
             origin = {} if host is project else {"project": str(project.workspace)}
@@ -69,7 +72,10 @@ async def assemble(host: Host, options: Options, listener: Emit) -> Kernel:
         kernel = Kernel(team, site, conversation, permissions, always_verify="verify" in flags)
         try:
             _add_servers(kernel, project, options)
+            oversight.supervise(kernel)
             await kernel.use_model(None)
+            for supervisor in kernel.supervisors:
+                supervisor.open()
             kernel.emit(to_remember(flags | {"model": choice.name if choice.asked else choice.provider}))
             _give_notices(kernel, project)
         except BaseException:

@@ -120,6 +120,9 @@ class CallPath:
         if questions:
             call = await self._ask(call, tool, actions, questions)
             actions = tool.actions(call.arguments)
+        for guard, action in ((guard, action) for guard in kernel.team.guards for action in actions):
+            if why := await guard(action):
+                raise Refused(why)
         return call, actions
 
     def _questions(

@@ -2,8 +2,9 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from snaffle.core.errors import SnaffleError
 from snaffle.core.events import CallFinished, Checkpointed, Emit, Event, Finished, Notice, Prompted, Replied
@@ -14,8 +15,17 @@ from snaffle.system.threads import in_thread
 if TYPE_CHECKING:
     from snaffle.system.checkpoints.store import Checkpoints
 
-# Running a project's tests leaves these behind, and that is no change to the project.
-_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"}
+T = TypeVar("T")
+# Running a project's tests, or a runbook, leaves these behind, and that is no change to the project.
+_CACHES = {
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    ".coverage",
+    ".statem",
+}
 
 
 class Changes:
@@ -68,11 +78,31 @@ class Changes:
                     await self.checkpoint("turn-start")
         self._forget()
 
-    async def checkpoint(self, reason: Literal["turn-start", "turn-end", "transition", "attempt"]) -> None:
+    async def checkpoint(
+        self, reason: Literal["turn-start", "turn-end", "transition", "attempt"]
+    ) -> str | None:
         if reason != "turn-end":
             self._forget()
         if now := await self._present():
             self._emit(Checkpointed(now, reason))
+        return now
+
+    async def between(self, start: str, end: str | None = None) -> list[str] | None:
+        """The files that differ from a checkpoint to another, or to now. None if that cannot be told."""
+        found = await self._compare(lambda a, b: self._store.changes(a, b), start, end)
+        return None if found is None else [path for path, _ in found if _CACHES.isdisjoint(path.split("/"))]
+
+    async def diff_since(self, start: str) -> str | None:
+        return await self._compare(lambda a, b: self._store.diff(a, b), start, None)
+
+    async def _compare(self, how: Callable[[str, str], T], start: str, end: str | None) -> T | None:
+        self._forget()
+        if not (start and (last := end or await self._present())):
+            return None
+        try:
+            return await in_thread(lambda: how(start, last))
+        except SnaffleError:
+            return None
 
     async def end_turn(self) -> None:
         if self._start:

@@ -20,6 +20,15 @@ class _Step(NamedTuple):
     exit_code: int | None
     time: float
     wrote: bool
+    source: str = ""
+
+    @property
+    def checks(self) -> bool:
+        return self.exit_code is not None and (bool(self.source) or is_check(self.command))
+
+    @property
+    def check(self) -> Check:
+        return Check(self.command, self.exit_code, source=self.source)
 
 
 class Evidence:
@@ -44,6 +53,9 @@ class Evidence:
             if output.changed or (call.name not in ("Read", "Glob", "Grep", "Plan") and not output.refused):
                 command = str(call.arguments.get("command", "")) if call.name == "Bash" else ""
                 self._steps.append(_Step(command, output.exit_code, event.time, bool(output.changed)))
+        elif isinstance(event, Checked) and event.check.source:
+            check = event.check
+            self._steps.append(_Step(check.command, check.exit_code, event.time, False, check.source))
         elif isinstance(event, Checked) and event.check.named:
             self.last_named, self._fresh = event.check, True
             self.named_failed |= event.check.exit_code != 0
@@ -77,15 +89,14 @@ class Evidence:
     async def own(self) -> Check | None:
         later: list[_Step] = []
         for step in reversed(self._steps):
-            if step.exit_code is not None and is_check(step.command):
-                return None if await self._changed_since(step, later) else Check(step.command, step.exit_code)
+            if step.checks:
+                return None if await self._changed_since(step, later) else step.check
             later.append(step)
         return None
 
     def listed(self) -> tuple[Check, ...]:
         """The last result of each check."""
-        latest = {step.command: step.exit_code for step in self._steps if step.exit_code is not None}
-        own = [Check(command, code) for command, code in latest.items() if is_check(command)]
+        own = list({step.command: step.check for step in self._steps if step.checks}.values())
         return (*own[-_MOST_LISTED:], *filter(None, [self.last_named]))
 
     async def _changed_since(self, check: _Step, later: list[_Step]) -> bool:

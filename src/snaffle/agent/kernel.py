@@ -129,6 +129,7 @@ class Kernel:
         self.evidence.reset()
         observers: list[Callable[[Event], None]] = [self._observe, self.changes_made.observe]
         observers += [self.evidence.observe, *(module.observe for module in self.modules.all)]
+        observers += [supervisor.observe for supervisor in self.supervisors]
         self.conversation.observers = observers
         for event in self.conversation.events():
             for observe in observers:

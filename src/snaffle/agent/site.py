@@ -34,7 +34,14 @@ def sandbox_mode(settings: Settings, host: Host) -> tuple[SandboxMode, str]:
 
 
 class Site:
-    def __init__(self, host: Host, config: Config, artifacts: Path, protected: Sequence[Path] = ()) -> None:
+    def __init__(
+        self,
+        host: Host,
+        config: Config,
+        artifacts: Path,
+        protected: Sequence[Path] = (),
+        readable: Sequence[Path] = (),
+    ) -> None:
         self.host, self.config, self.artifacts = host, config, artifacts
         settings = config.settings
         self.sandbox_mode, self.no_sandbox_because = sandbox_mode(settings, host)
@@ -48,7 +55,7 @@ class Site:
             from snaffle.system.sandbox import open_sandbox, policy
 
             writable = [host.resolve(name) for name in settings.permissions.additional_directories]
-            readable = [artifacts, host.config_dir / "skills"]
+            readable = [artifacts, host.config_dir / "skills", *readable]
             self._policy = policy.Policy(
                 host, self.sandbox_mode, settings.allow_hosts, writable, readable, protected
             )

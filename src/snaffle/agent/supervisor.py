@@ -1,13 +1,27 @@
 """A part of the kernel that oversees a whole turn, as a runbook does. No harness can switch one off."""
 
+from snaffle.core.events import Event
 from snaffle.core.tool import Action, Tool
 from snaffle.harness.protocols import GO, Verdict
+
+
+class Stopped(Exception):
+    """Raised by a supervisor to end the turn before the next request."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
 
 
 class Supervisor:
     def tools(self) -> dict[str, Tool]:
         """Tools of its own, offered whatever the profile says."""
         return {}
+
+    def observe(self, event: Event) -> None:
+        """Each event of the branch, in order. After an undo or a change of model they all come again."""
+
+    def open(self) -> None:
+        """When the agent has been assembled."""
 
     async def begin(self, task: str) -> None:
         """After a turn's prompt has been logged."""
@@ -22,6 +36,10 @@ class Supervisor:
     async def veto(self, answer: str) -> Verdict:
         """When the harness says done: `go` agrees, `refuse` sends it back, `stop` ends it otherwise."""
         return GO
+
+    def satisfied(self) -> bool:
+        """Whether work may count as done though `veto` was never asked, as when the model got stuck."""
+        return True
 
     async def close(self) -> None:
         """When the agent closes."""

@@ -1,5 +1,6 @@
 """What an agent shares with all of its subagents."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from snaffle.core.events import Emit
 from snaffle.core.host import Host
 from snaffle.core.model import Model
 from snaffle.core.settings import Settings
-from snaffle.core.tool import Tool
+from snaffle.core.tool import Action, Tool
 from snaffle.harness.definition import Harness
 from snaffle.models import prices
 from snaffle.models.choice import Choice, choose
@@ -31,6 +32,8 @@ class Team:
     approvals: Approvals
     transcript: Path
     tools: list[Tool] = field(default_factory=list)  # the user's own, and those of installed packages
+    # Each says why an allowed call may not run after all, if so.
+    guards: list[Callable[[Action], Awaitable[str | None]]] = field(default_factory=list)
     servers: "Servers | None" = None
     server_names: list[str] = field(default_factory=list)
     _connected: dict[tuple[str, object], tuple[Choice, Model]] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
+from snaffle.agent.proposing import ProposePractice
 from snaffle.agent.skills import SkillTool
 from snaffle.agent.subagents import AgentTool
 from snaffle.core.tool import Tool
@@ -28,6 +29,7 @@ def gather(kernel: "Kernel") -> Toolbox:
         tools["Skill"] = SkillTool(kernel)
     if kernel.role is None:
         tools["Agent"] = AgentTool(kernel)
+        tools |= {} if kernel.settings.bare else {"Practice": ProposePractice(kernel)}
     tools |= {tool.spec.name: tool for tool in team.tools}
 
     def allowed(name: str) -> bool:

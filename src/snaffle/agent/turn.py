@@ -8,6 +8,7 @@ from typing import TypeVar
 from snaffle.agent.kernel import Interruption, Kernel
 from snaffle.agent.result import Result, Tally
 from snaffle.agent.skills import expand_command, list_skills
+from snaffle.agent.supervisor import Stopped
 from snaffle.core.commands import Prompt
 from snaffle.core.errors import BudgetExceeded, ContextOverflow, ModelError, SnaffleError, UsageError
 from snaffle.core.events import Assurance, Delta, Event, Finished, Noted, Notice, Prompted, Status
@@ -97,6 +98,8 @@ class Turn:
                 await kernel.use_model(model)
             try:
                 return await kernel.modules.loop.run(kernel.modules)
+            except Stopped as stopped:
+                return stopped.verdict
             except Interruption:
                 if kernel.halt:
                     return _stop("blocked", kernel.halt, "hook")
@@ -139,7 +142,8 @@ class Turn:
         if named:
             self._assurance = "verified"
             # A model that lost its way after turning the check from failing to passing has done the job.
-            return Verdict("stop") if evidence.named_failed else stop
+            rescued = evidence.named_failed and all(s.satisfied() for s in self._kernel.supervisors)
+            return Verdict("stop") if rescued else stop
         own = await evidence.own()
         if own and own.exit_code == 0:
             self._assurance = "self-checked"

@@ -150,6 +150,7 @@ class Check(Value, frozen=True):
     exit_code: int | None  # None when it timed out
     named: bool = False
     output: str = ""
+    source: str = ""  # `runbook` or `practice`, for one that they ran
 
 
 class Checked(Event):

@@ -56,6 +56,22 @@ def write(
         return run.where() | reply | {"checks": len(file["checks"]), "manifest": _manifest(run)}
 
 
+def restore_files(run: Run) -> None:
+    """Make this entry's files say what the history does, as in a copy of an earlier point of a run."""
+    with run.reading():
+        for stale in folder(run).glob("checks.*.json"):
+            stale.unlink()
+        for agent, file in run.frame["dynamic"].items():
+            write_atomically(_file(run, agent), _as_file(agent, file))
+
+
+def _as_file(agent: str, file: Json) -> bytes:
+    producer = {"agent_id": agent, "role": file["role"]}
+    return json.dumps(
+        {"basis": file["basis"], "producer": producer, "checks": file["checks"]}, indent=2
+    ).encode()
+
+
 def results(checker: Checker) -> list[Json]:
     run = checker.run
     if (config := run.node().get(SLOT)) is None:
@@ -161,12 +177,7 @@ def _register(run: Run, agent: str, file: Json, reason: str) -> None:
         ):
             dropped[key] = f"Accept that the agent dropped its failing check `{name}`. Its reason: {reason}"
             run.refuse("weakened_check", f"Dropping the failing check {name} waits for a person.")
-    shown = {
-        "basis": file["basis"],
-        "producer": {"agent_id": agent, "role": file["role"]},
-        "checks": file["checks"],
-    }
-    data = json.dumps(shown, indent=2).encode()
+    data = _as_file(agent, file)
     # The file goes first: after a crash between the two, the next try registers it.
     write_atomically(_file(run, agent), data)
     stored = {key: file[key] for key in ("checks", "basis", "role")} | {"hash": digest(data)}

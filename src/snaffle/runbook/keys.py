@@ -44,7 +44,12 @@ ITEMS: dict[str, Keys] = {
     "message": {**_COMMON, "text": Key("template", "Text to show.", ("prompt",))},
     "manual": {**_COMMON, **_CONFIRM, "prompt": Key("template", "The statement to confirm.", ("text",))},
     "checklist": {**_COMMON, **_CONFIRM, "items": Key("texts", "Statements to confirm.", ("checks",))},
-    "command": {**_COMMON, **_RUN, "expect": Key(("success", "failure"), "The exit that passes.")},
+    "command": {
+        **_COMMON,
+        **_RUN,
+        "expect": Key(("success", "failure"), "The exit that passes."),
+        "author": Key(("agent",), "It runs what the agent wrote, so it needs the agent's permissions."),
+    },
     "predicate": {
         **_COMMON,
         **_FRESH,

@@ -76,6 +76,13 @@ def start(run: Run, runbook: Runbook, setup: Setup, *, fresh: bool = False, yes:
         return moves.arrive(run, yes)
 
 
+def create(run: Run, runbook: Runbook, setup: Setup) -> None:
+    """Make a new run and run nothing, for a caller that must note it first. `moves.retry` then enters it."""
+    with run.journal.moving(), run.journal.locked():
+        _create(run, "start", runbook, setup)
+        _activate(run)
+
+
 def resume(run: Run, *, yes: bool = False) -> Json:
     """Carry on with the stored runbook, whatever became of its file. No finished hook is repeated."""
     with run.moving():

@@ -56,7 +56,8 @@ def token_summary(usage: Usage) -> str:
 def check_line(check: Check) -> str:
     code = check.exit_code
     outcome = "passed" if code == 0 else "timed out" if code is None else f"failed ({code})"
-    return f"{'Your' if check.named else 'Own'} check {outcome}: {one_line(check.command)}"
+    whose = "Your" if check.named else check.source.capitalize() or "Own"
+    return f"{whose} check {outcome}: {one_line(check.command)}"
 
 
 def progress_line(event: Event) -> str:
@@ -94,6 +95,8 @@ def result_lines(result: Result) -> list[str]:
     lines += map(check_line, result.checks)
     attempts = f" in {result.attempts} attempts" if result.attempts > 1 else ""
     meaning = _MEANINGS[result.assurance] if result.changed or result.checks else "nothing changed"
+    if result.assurance == "self-checked" and any(check.source for check in result.checks):
+        meaning = "by the checks above, none of which you named with --verify"
     lines.append(f"Result: {result.status}{attempts}, {result.assurance} ({meaning}).")
     turns = f"{result.turns} turn{'s' * (result.turns != 1)}"
     lines.append(

@@ -59,7 +59,7 @@ class RunView(Struct, frozen=True):
 
     def command(self, verb: str) -> str:
         """How the user runs a verb of `snaffle runbook` on this run."""
-        return f"snaffle runbook {verb} --state-dir {shlex.quote(self.state_dir)}"
+        return f"snaffle runbook {verb} --state-dir {shlex.quote(self.state_dir)} --run-id {self.run_id}"
 
 
 def read(event: object) -> RunView | None:

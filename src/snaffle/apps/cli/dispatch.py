@@ -21,6 +21,7 @@ COMMANDS = {
     "log": "Show a conversation, or list them.",
     "mcp": "List, add and remove MCP servers.",
     "models": "List providers, profiles, limits and prices.",
+    "practices": "List, propose, adopt and freeze lessons.",
     "runbook": "Check, walk and inspect runbooks.",
     "status": "The outcome, diff, checks and cost of a run.",
     "trust": "Let this project's settings, hooks and servers run.",

@@ -4,6 +4,7 @@ import click
 import msgspec
 
 from snaffle.agent.exports import scripting, text
+from snaffle.agent.runbooks import view
 from snaffle.agent.status import status_of
 from snaffle.apps.cli.dispatch import say, this_host
 from snaffle.core import store
@@ -19,6 +20,7 @@ def command(conversation: str | None, whole_diff: bool, as_json: bool) -> None:
     """The outcome, diff, checks and cost of this folder's latest run, or of CONVERSATION."""
     host = this_host()
     status = status_of(host, store.find_log(host, conversation))
+    run = view.latest(status.events)
     if as_json:
         more = {
             "state": status.state,
@@ -27,6 +29,7 @@ def command(conversation: str | None, whole_diff: bool, as_json: bool) -> None:
             "waiting": [{"reason": a.reason, "actions": a.actions, "rules": a.rules} for a in status.waiting],
             "diff": status.diff,
             "resume": status.resume,
+            "runbook": run,
         }
         click.echo(msgspec.json.encode(scripting.result_object(status.result) | more))
         return
@@ -39,6 +42,8 @@ def command(conversation: str | None, whole_diff: bool, as_json: bool) -> None:
     say(
         f"Whole conversation: {text.token_summary(status.total.usage)}, cost {text.money(status.total.cost)}."
     )
+    if run:
+        say("\n" + "\n".join(view.lines(run)))
     for asked in status.waiting:
         allow = f" To allow it: --allowedTools {', '.join(asked.rules)!r}" if asked.rules else ""
         say(f"Waits for approval: {asked.reason}{allow}")

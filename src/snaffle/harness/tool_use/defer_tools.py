@@ -9,7 +9,7 @@ from snaffle.tools.toolbox import Toolbox
 
 class DeferTools(ToolUseMechanism):
     class Params(Section, frozen=True):
-        tools: tuple[str, ...] = ("Process", "Terminal", "MultiEdit", "WebFetch", "Agent")
+        tools: tuple[str, ...] = ("Process", "Terminal", "MultiEdit", "WebFetch", "Agent", "Practice")
 
     params: Params
 

@@ -60,7 +60,7 @@ class Shelf:
 
     def put(self, practice: Practice) -> Path:
         """Add a practice, or make it the next revision of the one with its id."""
-        self._must_be_open()
+        self.must_be_open()
         files = self.files()
         same = {path: old for path, old in files.items() if old.id == practice.id}
         if not same and len(files) >= MAX_PRACTICES:
@@ -77,7 +77,7 @@ class Shelf:
         return path
 
     def remove(self, name: str) -> Practice:
-        self._must_be_open()
+        self.must_be_open()
         files = self.files()
         for path, practice in files.items():
             if practice.id == name:
@@ -107,7 +107,7 @@ class Shelf:
     def thaw(self) -> None:
         (self.folder / _SEAL).unlink(missing_ok=True)
 
-    def _must_be_open(self) -> None:
+    def must_be_open(self) -> None:
         if sealed := self.frozen_hash():
             raise UsageError(
                 f"The practices in {self.folder} are frozen as {sealed}. "

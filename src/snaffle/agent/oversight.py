@@ -1,0 +1,69 @@
+"""Finds a conversation's runbook and practices. Where it has neither, none of their code is loaded."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from snaffle.agent.kernel import Kernel
+from snaffle.core.errors import UsageError
+from snaffle.core.events import Event
+from snaffle.core.host import Host
+from snaffle.guard.config import Config
+from snaffle.harness.definition import Harness
+
+if TYPE_CHECKING:
+    from snaffle.agent.runbooks.choice import Chosen
+
+
+class Oversight:
+    """Raises `UsageError` for a wrong file when it is made. `events` are those of a resumed conversation."""
+
+    def __init__(
+        self, host: Host, config: Config, harness: Harness, on_command_line: bool, events: Sequence[Event]
+    ) -> None:
+        self._host, self._config, self._on_command_line = host, config, on_command_line
+        self._source = config.settings.runbook or harness.runbook
+        self.folders: list[Path] = []  # that the runbook's commands must be able to read
+        self._practices = None
+        if self._source:
+            self._find_runbook(self._source, events)
+        roots = [(config.project_files or host.project) / ".snaffle", host.config_dir]
+        if harness.practices or (not config.settings.bare and any((r / "practices").exists() for r in roots)):
+            from snaffle.agent import practices
+
+            self._practices = practices.find(host, config, harness.practices)
+
+    def _find_runbook(self, source: str, events: Sequence[Event]) -> None:
+        from snaffle.agent.runbooks.trail import Trail
+
+        try:
+            folders = self._chosen.folders
+        except UsageError:
+            trail = Trail()
+            for event in events:
+                trail.observe(event)
+            if not trail.open_run(source):  # That has its own copy, whatever has become of the file.
+                raise
+        else:
+            # Never one as wide as /tmp, or one that holds what the sandbox is there to hide.
+            self.folders = [f for f in folders if len(f.parts) > 2 and f not in self._host.state_dir.parents]
+
+    @cached_property
+    def _chosen(self) -> "Chosen":
+        from snaffle.agent.runbooks import choice
+
+        return choice.load(self._host, self._config, self._source or "", self._on_command_line)
+
+    def supervise(self, kernel: Kernel) -> None:
+        runbook = None
+        if self._source:
+            from snaffle.agent.runbooks.supervisor import RunbookSupervisor
+
+            kernel.supervisors.append(
+                runbook := RunbookSupervisor(kernel, self._source, lambda: self._chosen)
+            )
+        if self._practices and any(self._practices):
+            from snaffle.agent.practices import PracticeSupervisor
+
+            kernel.supervisors.append(PracticeSupervisor(kernel, self._practices, runbook))

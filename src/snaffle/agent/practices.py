@@ -1,0 +1,201 @@
+"""Applies the practices that a task is routed to, each as late as it can be, and logs which have fired."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from snaffle.agent.kernel import Kernel
+from snaffle.agent.runbooks.trail import Trail
+from snaffle.agent.supervisor import Supervisor
+from snaffle.core.errors import UsageError
+from snaffle.core.events import Check, Checked, Event, Finished, Fired, Noted, Prompted, Started
+from snaffle.core.host import Host
+from snaffle.core.text import shorten
+from snaffle.core.tool import Action
+from snaffle.guard import rules
+from snaffle.guard.config import Config
+from snaffle.harness.protocols import GO, Verdict
+from snaffle.runbook.practices import shelf
+from snaffle.runbook.practices.practice import Practice, from_data, profile_hash
+from snaffle.runbook.practices.routing import route
+
+if TYPE_CHECKING:
+    from snaffle.agent.runbooks.supervisor import RunbookSupervisor
+    from snaffle.runbook.lifecycle import Extra
+
+MODULE = "practice"
+_REFUSALS = 3
+_OUTPUT_CHARS = 4_000
+
+
+class Found(NamedTuple):
+    active: list[Practice]
+    untrusted: list[Practice]
+
+
+def find(host: Host, config: Config, named: Sequence[str]) -> Found:
+    """The harness's practices, then the project's, then the user's. Raises `UsageError`."""
+    folders, untrusted = [], []
+    if not config.settings.bare:
+        folders = [config.project_files / ".snaffle" / "practices"] if config.project_files else []
+        folders.append(shelf.Shelf.of_user(host).folder)
+        own = shelf.Shelf.of_project(host)
+        if not config.project_files and own.folder.is_dir() and own.folder not in folders:
+            config.skipped.append(".snaffle/practices")
+            untrusted = own.practices()
+    active = shelf.load([*map(Path, named), *(folder for folder in folders if folder.exists())])
+    for practice in active:
+        check_rules(practice)
+    return Found(active, [practice for practice in untrusted if practice not in active])
+
+
+def check_rules(practice: Practice) -> None:
+    try:
+        for rule in (*practice.deny, *practice.before):
+            rules.parse_condition(rule)
+    except UsageError as error:
+        raise UsageError(f"The practice {practice.id}: {error}") from None
+
+
+def propose(host: Host, data: object) -> Practice:
+    """Keep a practice for a person to adopt. Raises `UsageError`."""
+    check_rules(practice := from_data(data))
+    shelf.Shelf.of_proposals(host).put(practice)
+    return practice
+
+
+class PracticeSupervisor(Supervisor):
+    def __init__(self, kernel: Kernel, found: Found, runbook: "RunbookSupervisor | None") -> None:
+        self._kernel, self._found, self._runbook = kernel, found, runbook
+        self._trail = Trail()
+        self._routed: list[Practice] = []
+        self._guards: list[Practice] = []  # once routed to, they hold for the rest of the conversation
+        self._fired: set[tuple[str, str]] = set()  # for the present task
+        self._refusals = 0
+        kernel.team.guards.append(self._guard)
+        if runbook:
+            runbook.extras = self._extras
+
+    def observe(self, event: Event) -> None:
+        self._trail.observe(event)
+        if isinstance(event, Started):
+            self._routed, self._guards, self._fired = [], [], set()
+        elif isinstance(event, Prompted):
+            self._routed = route(self._found.active, self._trail.task)
+            self._guards += [p for p in self._routed if (p.deny or p.before) and p not in self._guards]
+        elif isinstance(event, Fired) and event.module == MODULE:
+            self._fired.add((event.mechanism, event.detail))
+        elif isinstance(event, Finished) and not self._trail.task:
+            self._fired = set()
+
+    async def begin(self, task: str) -> None:
+        self._refusals = 0
+
+    def _extras(self, states: Collection[str]) -> list["Extra"]:
+        """The checks and verifications that become gates of a new run's states."""
+        from snaffle.runbook.lifecycle import Extra
+
+        extras = []
+        for practice in self._routed:
+            item: dict[str, object] = {"name": _label(practice)}
+            if practice.kind == "check" and not practice.before:
+                item |= {"run": practice.run, "timeout": practice.timeout, "cwd": "project"}
+            elif practice.kind == "verification":
+                item |= {"type": "manual", "prompt": practice.text}
+            if len(item) > 1 and practice.state in states:
+                extras.append(Extra(practice.state, _label(practice), [item]))
+        return extras
+
+    def _has_state(self, practice: Practice) -> bool:
+        return bool(self._runbook and self._runbook.has_state(practice.state))
+
+    def _applies_here(self, practice: Practice) -> bool:
+        return not (self._runbook and self._has_state(practice)) or self._runbook.current == practice.state
+
+    def _is_gate(self, practice: Practice) -> bool:
+        return bool(self._runbook and self._runbook.has_check(_label(practice)))
+
+    def _fire(self, practice: Practice, what: str, once: bool = False) -> None:
+        if not (once and (practice.id, what) in self._fired):
+            data = {"revision": practice.revision, "hash": profile_hash([practice])}
+            self._kernel.emit(Fired(MODULE, practice.id, what, data))
+
+    async def before_request(self) -> None:
+        if skipped := [p.id for p in route(self._found.untrusted, self._trail.task) if p.run or p.deny]:
+            raise UsageError(
+                f"This project's practices guard this task ({', '.join(skipped)}), but it is not trusted. "
+                "Run `snaffle trust`, or use --config-ref or --bare."
+            )
+        here = [practice for practice in self._routed if self._applies_here(practice)]
+        shown = [p for p in here if p.kind == "instruction" or (p.kind == "check" and self._is_gate(p))]
+        for practice in here:
+            if practice in shown or self._is_gate(practice):
+                self._fire(practice, "shown", once=True)
+        text = "\n".join(["Lessons from earlier work:", *(f"- {p.text}" for p in shown)]) if shown else ""
+        before = self._kernel.history.notes.get(MODULE)
+        if text != (before.text if before else ""):
+            self._kernel.emit(Noted(text, MODULE, key=MODULE))
+
+    def _covers(self, listed: Sequence[str], action: Action) -> bool:
+        kernel = self._kernel
+        return any(rules.matches(rule, action, kernel.site.host, kernel.workspace.cwd) for rule in listed)
+
+    def objection(self, action: Action) -> str | None:
+        for practice in self._guards:
+            if self._applies_here(practice) and self._covers(practice.deny, action):
+                self._fire(practice, "refused")
+                return f"The practice {practice.id} forbids it: {practice.text}"
+        return None
+
+    async def _guard(self, action: Action) -> str | None:
+        for practice in self._guards:
+            guarded = self._applies_here(practice) and self._covers(practice.before, action)
+            if guarded and (failure := await self._check(practice)):
+                return failure
+        return None
+
+    async def _check(self, practice: Practice) -> str:
+        """What is wrong, or nothing if the check passes."""
+        kernel = self._kernel
+        await kernel.changes_made.before_write()
+        done = await kernel.site.executor.run(
+            ["/bin/sh", "-c", f"exec 2>&1\n{practice.run}"],
+            cwd=kernel.workspace.root,
+            env=kernel.shell.env | {"PYTHONDONTWRITEBYTECODE": "1"},
+            timeout=practice.timeout,
+        )
+        output = shorten(kernel.conversation.redact(done.text), _OUTPUT_CHARS).strip()
+        self._fire(practice, "passed" if done.exit_code == 0 else "refused")
+        if not practice.before:
+            kernel.emit(Checked(Check(practice.run, done.exit_code, output=output, source=MODULE)))
+        if done.exit_code == 0:
+            return ""
+        how = "timed out" if done.exit_code is None else "fails"
+        return f"The check of the practice {practice.id} {how}. {practice.text}\n$ {practice.run}\n{output}"
+
+    def _at_finish(self, kind: str) -> list[Practice]:
+        return [p for p in self._routed if p.kind == kind and not p.before and not self._is_gate(p)]
+
+    async def veto(self, answer: str) -> Verdict:
+        # One with no trigger is about changes to the project, and leaves a mere question alone.
+        changed = bool(await self._kernel.changes())
+        due = [p for p in self._at_finish("verification") if p.trigger or changed]
+        if due := [practice for practice in due if (practice.id, "shown") not in self._fired]:
+            for practice in due:
+                self._fire(practice, "shown")
+            lines = ["Before you finish, verify this. Then give your whole answer again."]
+            return Verdict("refuse", "\n".join([*lines, *(f"- {p.text}" for p in due)]), source=MODULE)
+        checks = [p for p in self._at_finish("check") if p.trigger or changed]
+        if not (failures := "\n\n".join(filter(None, [await self._check(practice) for practice in checks]))):
+            return GO
+        self._refusals += 1
+        if self._refusals > _REFUSALS:
+            return Verdict("stop", failures.partition("\n")[0], "blocked", "check")
+        return Verdict("refuse", failures, source=MODULE)
+
+    def satisfied(self) -> bool:
+        return not self._at_finish("check")
+
+
+def _label(practice: Practice) -> str:
+    return f"practice {practice.id}"

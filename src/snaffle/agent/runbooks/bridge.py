@@ -1,0 +1,144 @@
+"""Runs the synchronous engine in a thread, and serves its ports from the kernel."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+from snaffle.agent.kernel import Kernel
+from snaffle.core.messages import Json, ToolSpec
+from snaffle.core.tool import Action, Invocation, Output, Tool
+from snaffle.runbook.ports import Command, Ports, Question, Ran, Review, Verdict
+from snaffle.runbook.shell import Shell
+from snaffle.system.executor import Child, Executor
+from snaffle.system.threads import in_thread
+
+T = TypeVar("T")
+# Python would trust a cached file after a fix of the same size in the same second.
+_ENV = {"PYTHONDONTWRITEBYTECODE": "1", "SNAFFLE_PYTHON": sys.executable}
+
+
+class _Cancelled(BaseException):
+    """Unwinds the engine's thread, so that an interrupted command is not recorded as a failed one."""
+
+
+class Bridge:
+    def __init__(
+        self,
+        kernel: Kernel,
+        review: Callable[[Review], Coroutine[Any, Any, Verdict]],
+        around: Callable[[Callable[[], Awaitable[Ran]]], Coroutine[Any, Any, Ran]],
+    ) -> None:
+        """`around` runs each command that the agent wrote."""
+        self._around = around
+        self._kernel = kernel
+        self._loop = asyncio.get_running_loop()
+        self._cancelled = threading.Event()
+        self._executor = _Stoppable(kernel.site.executor, self._cancelled)
+        self._waiting: Future[Any] | None = None
+        self.ports = Ports(
+            run=self._run,
+            home=kernel.site.host.home,
+            review=lambda asked: self._wait(review(asked)),
+            ask=lambda question: self._wait(self._ask(question)),
+            may_read=self.may_read,
+            redact=kernel.conversation.redact,
+        )
+
+    async def call(self, work: Callable[[], T]) -> T:
+        """Cancelling this stops the running command, and waits until the engine has let go of the run."""
+        self._cancelled.clear()
+        task = asyncio.ensure_future(in_thread(work))
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            self._cancelled.set()
+            if self._waiting:
+                self._waiting.cancel()
+            self._executor.stop_running()
+            with contextlib.suppress(BaseException):
+                await task
+            raise
+
+    def may_read(self, path: Path) -> bool:
+        kernel = self._kernel
+        decision = kernel.permissions.judge(Action("Read", {"file_path": str(path)}), kernel.workspace.root)
+        return decision.verdict == "allow" and kernel.site.readable(path)
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        self._waiting = waiting = asyncio.run_coroutine_threadsafe(work, self._loop)
+        if self._cancelled.is_set():
+            waiting.cancel()
+        return waiting.result()
+
+    def _run(self, command: Command) -> Ran:
+        command = command._replace(env=self._kernel.shell.env | _ENV | command.env)
+        if command.author == "agent":
+            return self._wait(self._around(lambda: self._as_call(command)))
+        return self._shell(command)
+
+    def _shell(self, command: Command) -> Ran:
+        ran = Shell(self._executor)(command)
+        if self._cancelled.is_set():
+            raise _Cancelled
+        return ran
+
+    async def _as_call(self, command: Command) -> Ran:
+        """What the agent wrote takes the path of any Bash call: hooks, rules, limits and approval."""
+        kernel = self._kernel
+        tool = _Check(lambda text: in_thread(lambda: self._shell(command._replace(text=text))))
+        text = command.text
+        if command.cwd != kernel.workspace.cwd:
+            text = f"cd {shlex.quote(str(command.cwd))}\n{text}"
+        call = Invocation(f"check_{os.urandom(4).hex()}", "Bash", {"command": text})
+        output = await kernel.calls.run_aside(call, tool)
+        return Ran(output.exit_code if tool.has_run else 126, output.text)
+
+    async def _ask(self, question: Question) -> bool | None:
+        kernel = self._kernel
+        if not kernel.approvals.interactive:
+            return None
+        action = Action("Runbook", {"action": "approve", "state": question.node, "item": question.text})
+        answer = await kernel.approvals.ask(kernel.emit, [action], question.text)
+        return answer.answer in ("once", "always")
+
+
+class _Check(Tool):
+    spec = ToolSpec("Bash", "", {"type": "object", "properties": {"command": {"type": "string"}}})
+    has_run = False
+
+    def __init__(self, shell: Callable[[str], Awaitable[Ran]]) -> None:
+        self._shell = shell
+
+    async def run(self, call: Invocation) -> Output:
+        code, text = await self._shell(call.arguments["command"])
+        self.has_run = True
+        return Output(text, is_error=code != 0, exit_code=code)
+
+    def revise(self, action: Action) -> Json:
+        return {"command": str(action.input.get("command", ""))}
+
+
+class _Stoppable(Executor):
+    """The conversation's executor, with a hold on the process that another thread is waiting for."""
+
+    def __init__(self, inner: Executor, cancelled: threading.Event) -> None:
+        super().__init__(inner.env, inner.sandbox)
+        self._cancelled = cancelled
+        self._running: Child | None = None
+
+    def start(self, argv: Sequence[str], **how: Any) -> Child:
+        self._running = child = super().start(argv, **how)
+        if self._cancelled.is_set():
+            self.stop(child)
+        return child
+
+    def stop_running(self) -> None:
+        if self._running and self._running.returncode is None:
+            self.stop(self._running)

@@ -1,0 +1,161 @@
+"""The `Runbook` tool, and the same for a model that has only a shell."""
+
+import json
+import re
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+from snaffle.agent.kernel import Kernel
+from snaffle.agent.runbooks.walk import Walk
+from snaffle.core.errors import ToolError
+from snaffle.core.messages import Json, ToolSpec
+from snaffle.core.tool import Action, Invocation, Output, Tool
+from snaffle.runbook import briefs, dynamic, edits, render, views, yamlfile
+from snaffle.runbook.errors import RunbookError
+
+NAME = "Runbook"
+_ACTIONS = ("goto", "check", "replace_checks", "show", "dry_run", "retry", "return", "save", "propose")
+_COMMAND = re.compile(r"\s*(?:snaffle\s+runbook|statem)\s")
+_VERBS = {"transfer": "goto", "cur": "show", "next": "show", "replace-checks": "replace_checks"}
+_USAGE = (
+    "This run belongs to the conversation. Alone in a command, `snaffle runbook` takes: "
+    "goto STATE [--yes], check 'COMMAND', replace-checks 'COMMAND' --reason TEXT, cur, history, retry, "
+    "return, save, dynamic write FILE, propose FILE."
+)
+
+
+class RunbookTool(Tool):
+    spec = ToolSpec(
+        NAME,
+        "Follow the runbook. `goto` leaves the state if its checks pass; `check` registers your own.",
+        {
+            "type": "object",
+            "properties": {
+                "action": {"type": "string", "enum": list(_ACTIONS)},
+                "to": {"type": "string"},
+                "yes": {"type": "boolean", "description": "Attest the manual items"},
+                "checks": {"type": "array", "items": {"type": "string"}, "description": "Shell commands"},
+                "reason": {"type": "string"},
+                "text": {"type": "string", "description": "To propose: the whole runbook"},
+            },
+            "required": ["action"],
+        },
+    )
+
+    def __init__(self, kernel: Kernel, walk: Callable[[], Walk]) -> None:
+        self._kernel, self._walk = kernel, walk
+
+    async def run(self, call: Invocation) -> Output:
+        return await self.act(call.arguments)
+
+    async def act(self, given: Json) -> Output:
+        walk = self._walk()
+        try:
+            walk.refresh()
+            return Output(await self._act(walk, given))
+        except RunbookError as error:
+            how = "the action `check`" if self._kernel.offer.native else "`snaffle runbook check 'COMMAND'`"
+            raise ToolError(str(error).replace("`dynamic write FILE`", how)) from None
+
+    async def _act(self, walk: Walk, given: Json) -> str:
+        action, reason = given["action"], given.get("reason") or ""
+        if action == "show":
+            return briefs.restore(walk.run, with_task=False)
+        if action == "history":
+            return "\n".join(map(render.event, views.history(walk.run, 20)["history"]))
+        if action == "propose":
+            if text := self._read(walk, given["file"]) if "file" in given else given.get("text"):
+                return await walk.propose(text, reason)
+            return f"Give the whole new runbook as `text`. It is now:\n{edits.stored_text(walk.run)}"
+        if action in ("check", "replace_checks"):
+            if "file" in given:
+                data = yamlfile.load(self._read(walk, given["file"]), given["file"])
+            else:
+                data = _checks(given.get("checks") or [], reason, may_be_empty=action != "check")
+            reply = await walk.do(lambda: dynamic.write(walk.run, data, reason=reason, add=action == "check"))
+            return f"Your checks for this state now number {reply['checks']}. They run when you leave it."
+        if action in ("goto", "dry_run") and not given.get("to"):
+            ways = ", ".join(edge["to"] for edge in walk.state.get("next", ())) or "none"
+            raise ToolError(f"Name the state to go to in `to`. The ways out are: {ways}.")
+        return moved(await walk.move(action, given.get("to") or "", bool(given.get("yes"))))
+
+    def _read(self, walk: Walk, name: str) -> str:
+        path = self._kernel.workspace.cwd / name
+        if not walk.bridge.may_read(path.resolve()):
+            raise ToolError(f"You may not read {path}.")
+        return yamlfile.read_text(path)
+
+
+def moved(reply: Json) -> str:
+    """The engine's reply without the new state, which follows as a note that survives compaction."""
+    return render.moved(reply).removesuffix(render.cur(reply)).strip() or "Done."
+
+
+def _checks(listed: list[Any], reason: str, may_be_empty: bool) -> Json:
+    if not (listed or may_be_empty):
+        raise ToolError("Give `checks`: shell commands that fail if the work is wrong.")
+    checks = []
+    for one in listed:
+        try:
+            item = json.loads(one) if isinstance(one, str) else one
+        except (ValueError, RecursionError):
+            item = None
+        item = item if isinstance(item, dict) else {"run": one}
+        usual = {"cwd": "project"} if "run" in item or "path" in item else {}
+        checks.append(usual | ({"reason": reason} if reason else {}) | item)
+    return {"checks": checks, "basis": {"implementation_summary": reason} if reason else {}}
+
+
+class RunbookInBash(Tool):
+    """Bash, except that a command which is just `snaffle runbook ...` is a call of the tool."""
+
+    def __init__(self, bash: Tool, tool: RunbookTool) -> None:
+        self._bash, self._tool, self.spec = bash, tool, bash.spec
+
+    def actions(self, arguments: Json) -> list[Action]:
+        given = _as_call(arguments)
+        return self._bash.actions(arguments) if given is None else [Action(NAME, given)]
+
+    def revise(self, action: Action) -> Json:
+        if action.tool == NAME:
+            raise ToolError("A hook rewrote this command, which it can do only for the Runbook tool.")
+        return self._bash.revise(action)
+
+    async def run(self, call: Invocation) -> Output:
+        given = _as_call(call.arguments)
+        return await (self._bash.run(call) if given is None else self._tool.act(given))
+
+
+def _as_call(arguments: Json) -> Json | None:
+    command = str(arguments.get("command", ""))
+    if not (start := _COMMAND.match(command)):
+        return None
+    lexer = shlex.shlex(
+        command[start.end() :].strip().replace("\\\n", " "), posix=True, punctuation_chars=";&|<>\n"
+    )
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    try:
+        words = list(lexer)
+    except ValueError:
+        raise ToolError(f"A quote is not closed. {_USAGE}") from None
+    if words[:1] and words[0] in ("new", "validate", "graph", "schema", "list"):
+        return None  # These are about files, not about this run.
+    given: Json = {"yes": True} if "--yes" in words else {}
+    if "--reason" in words[:-1]:
+        given["reason"] = words.pop(words.index("--reason") + 1)
+    verb, *rest = [w for w in words if w not in ("--yes", "--json", "--dry-run", "--reason", "--add")] or [""]
+    verb = _VERBS.get(verb, verb)
+    if any(word and not word.strip(";&|<>\n") for word in rest):
+        raise ToolError(_USAGE)
+    if verb == "goto" and len(rest) == 1:
+        return given | {"action": "dry_run" if "--dry-run" in words else verb, "to": rest[0]}
+    if verb in ("check", "replace_checks") and len(rest) <= 1:
+        return given | {"action": verb, "checks": rest}
+    if verb == "dynamic" and rest[:1] == ["write"] and len(rest) == 2:
+        return given | {"action": "check" if "--add" in words else "replace_checks", "file": rest[1]}
+    if verb == "propose" and len(rest) == 1:
+        return given | {"action": verb, "file": rest[0]}
+    if verb == "history" or (verb in ("show", "retry", "return", "save") and not rest):
+        return given | {"action": verb}
+    raise ToolError(_USAGE)

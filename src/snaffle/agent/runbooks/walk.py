@@ -1,0 +1,219 @@
+"""One run, as the kernel walks it: every move, with what the engine cannot enforce itself."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from snaffle.agent.kernel import Kernel
+from snaffle.agent.runbooks import material, storage
+from snaffle.agent.runbooks.bridge import Bridge
+from snaffle.agent.runbooks.limits import Limits
+from snaffle.agent.runbooks.view import TOPIC, RunView
+from snaffle.core.errors import ToolError
+from snaffle.core.events import Check, Checked, Noted, Notice, Recorded
+from snaffle.core.messages import Json
+from snaffle.core.text import shorten
+from snaffle.core.tool import Action
+from snaffle.runbook import edits, lifecycle, moves, status, views
+from snaffle.runbook.errors import RunbookError
+from snaffle.runbook.fold import GATES
+from snaffle.runbook.ports import Ran
+from snaffle.runbook.run import Run
+
+T = TypeVar("T")
+Move = Literal["goto", "dry_run", "return", "retry", "save"]
+# What a hook or the agent's shell may add to the history without moving the run or vouching for anything.
+_HARMLESS = ("dynamic_write", "refused", "edit_proposed", "edit_applied", "edit_rejected", "goto_blocked")
+_WHY_CHARS = 300
+
+
+class Walk:
+    run: Run
+
+    def __init__(self, kernel: Kernel, source: str, past: RunView | None = None) -> None:
+        self._kernel, self._source, self.view = kernel, source, past
+        self.origin, self.opened, self.report = (
+            (past.origin, past.opened, past.report) if past else ("", "", "")
+        )
+        self._baseline, self._entry = (past.baseline, past.entry_id) if past else ("", "")
+        self.bridge = Bridge(
+            kernel, lambda asked: material.review(kernel, asked, self.origin), self._within_limits
+        )
+        self._overstepped = False
+        self.state: Json = {}  # `views.cur`, or nothing if the run is damaged
+        self.limits: Limits | None = None
+
+    def objection(self, action: Action) -> str | None:
+        if self.limits is None:
+            return "The runbook's run is damaged, so nothing more can be done."
+        return self.limits.objection(action, compared=bool(self._baseline))
+
+    async def do(self, work: Callable[[], T]) -> T:
+        """Call the engine, and log where that leaves the run."""
+        try:
+            return await self.bridge.call(work)
+        finally:
+            self.refresh()
+
+    def refresh(self, in_turn: bool = True) -> None:
+        """Take in what others have done to the run, and log it if anything has changed."""
+        kernel = self._kernel
+        try:
+            news = self.run.news()
+        except RunbookError as error:
+            kernel.inbox.append(Noted(str(error), TOPIC))
+            news = self.run.news()
+        if in_turn and not kernel.site.sandboxed:
+            self._set_aside([event for event in news if event["event"] not in _HARMLESS])
+        self.state, self.limits = {}, None
+        with contextlib.suppress(RunbookError):
+            self.state = views.cur(self.run)
+            self.limits = Limits(kernel, self.state)
+        if self.state and self.state["current_entry_id"] != self._entry:
+            self._entry, self._baseline, self.report = self.state["current_entry_id"], "", ""
+        self.log()
+
+    def _set_aside(self, foreign: list[Json]) -> None:
+        """Without a sandbox the agent's shell can reach the run, and could pose as a person there."""
+        if not foreign:
+            return
+        self.run = storage.copy(self.run, self._kernel.conversation.path, foreign[0]["seq"] - 1)
+        kinds = ", ".join(dict.fromkeys(event["event"] for event in foreign))
+        why = f"The run was changed from outside during a turn ({kinds}). That has been set aside."
+        self.run.refuse("went_round_the_kernel", why)
+        self._kernel.emit(Notice(f"{why} Act on a run between turns.", "warning"))
+        self._kernel.inbox.append(Noted(why, TOPIC))
+
+    def log(self) -> None:
+        data = _plain(status.snapshot(self.run)) | {
+            "state_dir": str(self.run.state_dir),
+            "source": self._source,
+            "head": tuple(self.run.head),
+            "origin": self.origin,
+            "baseline": self._baseline,
+            "opened": self.opened,
+            "report": self.report,
+        }
+        now = msgspec.convert(data, RunView)
+        if self.view is None or replace(self.view, seconds_left=now.seconds_left) != now:
+            self.view = now
+            self._kernel.emit(Recorded(TOPIC, msgspec.json.decode(msgspec.json.encode(now))))
+
+    async def mark(self, again: bool = False) -> None:
+        """Checkpoint the workspace as this entry finds it."""
+        if again or not self._baseline:
+            self._baseline = await self._kernel.changes_made.checkpoint("transition") or ""
+            self.origin = self.origin or self._baseline
+            self.log()
+
+    async def strays(self, until: str | None = None) -> list[str]:
+        """The files that have changed in this entry, though the state may not change them."""
+        if not (self.limits and self.limits.writable is not None and self._baseline):
+            return []
+        changed = await self._kernel.changes_made.between(self._baseline, until)
+        return ["(the checkpoint is gone)"] if changed is None else self.limits.outside(changed)
+
+    async def stray_problem(self) -> str:
+        """Why the state's `writable` stands in the way, unless a person accepts what has changed."""
+        kernel = self._kernel
+        if not (strays := await self.strays()):
+            return ""
+        why = f"The state {self.run.current} may not change {shorten(', '.join(strays), 1000)}."
+        if kernel.approvals.interactive:
+            action = Action("Runbook", {"action": "accept_changes", "paths": strays[:100]})
+            if (await kernel.approvals.ask(kernel.emit, [action], f"{why} Accept that?")).answer != "no":
+                self.run.acting_as("user").record("changes_accepted", why=why)
+                await self.mark(again=True)
+                return ""
+        self.run.refuse("wrote_outside", why)
+        self.log()
+        return f"{why} The run has not moved. Undo that first."
+
+    async def move(self, verb: Move, target: str = "", yes: bool = False) -> Json:
+        """Raises `RunbookError`, whose text says why the run has stayed or its `in_hook` has failed."""
+        self.refresh()
+        if problem := await self.stray_problem():
+            raise RunbookError(problem)
+        run, results = self.run, []
+        work: Callable[..., Json] = {
+            "goto": partial(moves.goto, run, target),
+            "dry_run": partial(moves.goto, run, target, dry_run=True),
+            "return": partial(moves.return_to_caller, run),
+            "retry": partial(moves.retry, run),
+            "save": partial(moves.save, run),
+        }[verb]
+        self._overstepped = False
+        try:
+            reply = await self.do(partial(work, yes=yes))
+            results = reply["results"]
+        except RunbookError as error:
+            results = error.details.get("results", [])
+            raise
+        finally:
+            self._list_checks(results)
+            if results or not self._baseline:
+                # What the author's commands have changed is not held against the agent.
+                await self.mark(again=not self._overstepped)
+        return reply
+
+    async def _within_limits(self, command: Callable[[], Awaitable[Ran]]) -> Ran:
+        """A check that the agent wrote is no way round `writable`."""
+        before = await self.strays()
+        ran = await command()
+        if strays := [path for path in await self.strays() if path not in before]:
+            self._overstepped = True
+            return Ran(126, f"It changed what this state may not: {shorten(', '.join(strays), 1000)}.")
+        return ran
+
+    def _list_checks(self, results: list[Json]) -> None:
+        for result in results:
+            code = result.get("exit_code")
+            # One that must fail, or that could not be run, says nothing about the finished work.
+            says = result["passed"] == (code == 0) and code != 126 and result["basis"] == "verified"
+            if says and result["type"] == "command" and result["purpose"] in GATES:
+                self._kernel.emit(Checked(Check(result["name"], code, source="runbook")))
+
+    async def propose(self, text: str, reason: str) -> str:
+        kernel = self._kernel
+        reply = await self.do(lambda: edits.propose(self.run, text, reason))
+        if reply["status"] != "pending":
+            return f"{reply['added']} added checks apply from now on."
+        if not kernel.approvals.interactive:
+            return "The edit waits for the user. Until then the runbook stands as it is."
+        seq, person = self.state["proposal"]["seq"], self.run.acting_as("user")
+        action = Action("Runbook", {"action": "propose", "reason": reason})
+        question = f"The agent wants to change the runbook. {reason}".strip()
+        answer = await kernel.approvals.ask(kernel.emit, [action], question, preview=reply["diff"])
+        if answer.answer == "no":
+            await self.do(lambda: edits.reject(person, answer.reason))
+            raise ToolError(f"The user declined the edit. {answer.reason}".strip())
+        await self.do(lambda: edits.accept(person, seq))
+        await self.arrive(partial(moves.retry, self.run))
+        return "The user accepted the edit."
+
+    async def arrive(self, work: Callable[[], Json]) -> None:
+        """Start or resume. A failed `in_hook` is the agent's to repair, and the state's note shows it."""
+        try:
+            await self.do(work)
+        except RunbookError as error:
+            if not error.details.get("moved") and self.state:
+                raise
+        await self.mark()
+
+    async def set_deadline(self, seconds: float | None) -> None:
+        """Each prompt has its own time, or else a run taken up next day would begin with its gates waived."""
+        if self.state:
+            seconds = seconds or self.run.state["books"][self.run.state["spec"]]["deadline"].get("seconds")
+            if seconds or self.state["deadline"]:
+                await self.do(lambda: lifecycle.set_deadline(self.run.acting_as("user"), seconds))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        fields = {key: _plain(member) for key, member in value._asdict().items()}
+        return fields | ({"why": fields["why"][-_WHY_CHARS:]} if "why" in fields else {})
+    return [_plain(member) for member in value] if isinstance(value, list) else value
