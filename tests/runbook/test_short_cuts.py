@@ -142,7 +142,7 @@ def test_r9_own_checks_run_as_the_agents_and_lapse_with_the_entry(bench):
         ("require_reason: true", [{"run": "x"}], "needs a `reason`"),
         ("require_basis: true", [{"run": "x"}], "implementation_summary"),
         ("allow_types: [command]", [{"prompt": "x"}], "not allowed"),
-        ("", [{"run": "x", "author": "runbook"}], "unknown key 'author'"),
+        ("", [{"run": "x", "author": "runbook"}], "author cannot be 'runbook'"),
         ("", [{"run": "x", "evidence": "tests"}], "only the runbook's own"),
         ("", ["words"], "list of mappings"),
         ("", {"checks": [], "producer": {"agent_id": "../x"}}, "cannot be an agent id"),

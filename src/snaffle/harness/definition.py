@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from snaffle.core.errors import UsageError, suggest
 from snaffle.core.messages import Json
 from snaffle.core.settings import Section
+from snaffle.core.text import read_user_text
 from snaffle.core.tomlfile import TomlFile, explain
 from snaffle.harness.lookup import MODULES, find_class
 from snaffle.harness.protocols import Kernel, Modules
@@ -68,6 +69,7 @@ class Harness(NamedTuple):
     practices: tuple[str, ...] = ()  # paths of files and folders
     practices_hash: str = ""
     path: Path = SHIPPED
+    runbook_hash: str = ""  # of a runbook that is a file of the harness's
 
     @property
     def hash(self) -> str:
@@ -79,7 +81,8 @@ class Harness(NamedTuple):
             ]
             for module in MODULES
         }
-        whole = msgspec.json.encode([self.formats, parts, self.runbook, self.practices_hash], order="sorted")
+        runbook = self.runbook_hash or self.runbook
+        whole = msgspec.json.encode([self.formats, parts, runbook, self.practices_hash], order="sorted")
         return hashlib.sha256(whole).hexdigest()[:16]
 
     def apply_to(self, profile: Profile) -> Profile:
@@ -109,9 +112,10 @@ def load_harness(name: str, base: Path, folders: list[Path], depth: int = 0) -> 
         parent = load_harness(file.extends, path.parent, others, depth + 1)
     reader = _Reader(source, path.parent)
     formats = {key: value for key, value in msgspec.structs.asdict(file.profile).items() if value is not None}
-    runbook = file.runbook
+    runbook, runbook_hash = file.runbook, parent.runbook_hash if file.runbook is None else ""
     if runbook and runbook.endswith((".yaml", ".yml", ".json")):
         runbook = str(path.parent / runbook)
+        runbook_hash = hashlib.sha256(read_user_text(Path(runbook)).encode()).hexdigest()[:16]
     practices = parent.practices
     if file.practices is not None:
         practices = tuple(os.path.abspath(path.parent / one) for one in file.practices)
@@ -125,6 +129,7 @@ def load_harness(name: str, base: Path, folders: list[Path], depth: int = 0) -> 
         practices,
         _hash_of(practices),
         path,
+        runbook_hash,
     )
 
 

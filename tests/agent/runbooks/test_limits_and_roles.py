@@ -79,7 +79,8 @@ nodes:
   write: {next: judge}
   judge:
     prompt: Judge the essay.
-    role: {name: judge, prompt: Be strict., inputs: [essay.txt], writable: [mark.txt], model: openai-chat/judge}
+    model: openai-chat/judge
+    role: {name: judge, prompt: Be strict., inputs: [essay.txt], writable: [mark.txt]}
     next:
       - write
       - {to: done, condition: [{path: mark.txt, contains: good}]}

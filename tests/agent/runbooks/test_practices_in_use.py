@@ -89,10 +89,12 @@ def test_under_bare_only_the_harnesss_practices_apply(snaffle, model, mine):
 def test_a_verification_comes_once_at_the_end_and_a_check_has_to_pass(snaffle, model, mine):
     mine("look", "kind: verification\ntrigger: task\ntext: Open the page.")
     mine("lint", "kind: check\ntrigger: task\ntext: Keep it tidy.\nrun: test -e tidy")
-    result = snaffle.result("--yes", script=["Done.", "Opened.", bash("touch tidy; ls | grep tidy"), "Tidied."])
+    result = snaffle.result(
+        "--yes", script=["Done.", "Opened.", bash("touch tidy; ls | grep tidy"), "Tidied."]
+    )
     assert "Open the page." not in model.requests[0].text and "Open the page." in model.requests[1].last
     assert fired(snaffle) == [("look", "shown"), ("lint", "refused"), ("lint", "passed")]
-    assert result["checks"][-1]["source"] == "practice"
+    assert (result["checks"][0]["source"], result["checks"][0]["exit_code"]) == ("practice", 0)
     (snaffle.work / "tidy").unlink()
     assert snaffle.result("--yes", script="abcde", code=4)["stop_reason"] == "check"
 

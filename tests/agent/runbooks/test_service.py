@@ -44,7 +44,8 @@ def servers(tmp_path, snaffle):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", keys / name], check=True)
     (keys / "known").write_text(f"[127.0.0.1]:{ssh} {(keys / 'host.pub').read_text()}")
     (keys / "server").write_text(
-        f"ListenAddress 127.0.0.1:{ssh}\nHostKey {keys}/host\nAuthorizedKeysFile {keys}/user.pub\nPidFile none\n"
+        f"ListenAddress 127.0.0.1:{ssh}\nHostKey {keys}/host\nAuthorizedKeysFile {keys}/user.pub\n"
+        "PidFile none\n"
         "StrictModes no\nUsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
     )
     (keys / "client").write_text(
@@ -74,8 +75,9 @@ def test_a_false_success_is_sent_back_until_the_consumers_path_works(book, snaff
     snaffle.write("../consumer.sh", CONSUMER.format(clean=CLEAN, **servers))
     state = "ls www; git -C site.git rev-parse main"
     set_up = (
-        "git init -q --bare -b main site.git && git init -q -b main ../seed && (cd ../seed && echo hi > index.html"
-        " && git add . && git commit -qm Start && git push -q ../work/site.git main) && cp ../seed/index.html www"
+        "git init -q --bare -b main site.git && git init -q -b main ../seed && (cd ../seed"
+        " && echo hi > index.html && cp index.html ../work/www"
+        " && git add . && git commit -qm Start && git push -q ../work/site.git main)"
         f" && printf '{HOOK.format(**servers)}' > site.git/hooks/post-receive"
     )
     result = book.run(

@@ -115,6 +115,15 @@ def test_continue_and_fork_take_the_run_up_and_repeat_no_hook(book, snaffle, mod
     assert snaffle.read("hooks.log") == "entered\nshipping\n"
 
 
+def test_a_fork_in_another_folder_runs_its_checks_there(book, snaffle, tmp_path):
+    book.write("nodes: {a: {writable: [], before_transfer: [{run: test -e widget}], next: b}, b: }")
+    book.run(*"abc", code=4)
+    snaffle.work = snaffle.write("elsewhere/widget", "", tmp_path).parent
+    resume = ("--resume", snaffle.logs()[-1].parent.name, "--fork")
+    snaffle.ask("--yes", *resume, script=[book.goto("b"), "Done."])
+    assert book.view["outcome"] == "done"
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
 def test_a_hook_that_was_running_finishes_once(book, snaffle, model, how):
     book.write("""
@@ -215,7 +224,8 @@ def test_the_deadline_opens_the_handoff_and_the_result_is_not_done(book, snaffle
 def test_a_nested_runbook_is_walked_and_left_by_return(book, snaffle, model):
     snaffle.write("audit.yaml", "nodes: {look: Look closely.}")
     book.write(
-        "nodes: {a: {before_transfer: [{type: runbook, runbook: audit.yaml, return_states: [look]}], next: b}, b: }"
+        "nodes: {a: {before_transfer: [{type: runbook, runbook: audit.yaml, return_states: look}]"
+        ", next: b}, b: }"
     )
     book.run(book.goto("b"), call("Runbook", action="return"), "Done.")
     assert "Look closely." in model.requests[1].last and book.view["current"] == "b"

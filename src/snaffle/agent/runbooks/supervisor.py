@@ -93,6 +93,7 @@ class RunbookSupervisor(Supervisor):
         if trail.rewound or not walk.run.state_dir.is_relative_to(storage.home(log)):
             walk.run = storage.copy(walk.run, log, head.seq if trail.rewound else None, head)
         walk.refresh(in_turn=False)
+        walk.move_to_workspace()
         return True
 
     async def _take_up(self) -> None:

@@ -1,7 +1,7 @@
 """What the conversation's log says of its task and its run, undo and rolled-back attempts included."""
 
 from snaffle.agent.runbooks import view
-from snaffle.core.events import Checkpointed, Compacted, Event, Finished, Prompted, Recorded, Started
+from snaffle.core.events import Checkpointed, Compacted, Event, Finished, Prompted, Recorded, Replied, Started
 
 _ENDED = ("done", "handed_off")
 
@@ -16,7 +16,7 @@ class Trail:
         # How things stood before each prompt, by its event.
         self._before: dict[int, tuple[view.RunView | None, list[str]]] = {}
         self.rewound = False  # the stored run is ahead of the conversation
-        self.left_at = ""  # the checkpoint at which the last turn ended, if the run has not been used since
+        self.left_at = ""  # the checkpoint at which the last turn ended, until the model goes on
 
     @property
     def task(self) -> str:
@@ -30,7 +30,9 @@ class Trail:
         if isinstance(event, Started):
             self._reset()
         elif run := view.read(event):
-            self._run, self.rewound, self.left_at = run, False, ""
+            self._run, self.rewound = run, False
+        elif isinstance(event, Replied):
+            self.left_at = ""
         elif isinstance(event, Prompted):
             if not event.steer:
                 self._before[event.id] = (self._run, self._prompts)

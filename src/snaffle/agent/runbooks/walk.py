@@ -115,7 +115,9 @@ class Walk:
         if not (self.limits and self.limits.writable is not None and self._baseline):
             return []
         changed = await self._kernel.changes_made.between(self._baseline, until)
-        return ["(the checkpoint is gone)"] if changed is None else self.limits.outside(changed)
+        if changed is None:  # Between turns a checkpoint may be pruned, or be another folder's.
+            return [] if until else ["what cannot be seen without its checkpoint"]
+        return self.limits.outside(changed)
 
     async def stray_problem(self) -> str:
         """Why the state's `writable` stands in the way, unless a person accepts what has changed."""
@@ -203,6 +205,16 @@ class Walk:
             if not error.details.get("moved") and self.state:
                 raise
         await self.mark()
+
+    def move_to_workspace(self) -> None:
+        """A fork may go on in another folder, and its checks must then run there."""
+        run, here = self.run, str(self._kernel.workspace.root)
+        if self.state and run.state["project"] != here:
+            same = {"books": run.state["books"], "text": edits.stored_text(run), "added": 0}
+            run.acting_as("user").record(
+                "edit_applied", reason=f"Forked into {here}.", run={"project": here}, **same
+            )
+            self.refresh()
 
     async def set_deadline(self, seconds: float | None) -> None:
         """Each prompt has its own time, or else a run taken up next day would begin with its gates waived."""
