@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 from snaffle.agent.changes import Changes
-from snaffle.core.events import CallFinished, Check, Checked, Compacted, Event, Prompted, Replied
+from snaffle.core.events import CallFinished, Check, Checked, Compacted, Event, Prompted, Recorded, Replied
 from snaffle.core.text import shorten
 from snaffle.harness.checks import is_check
 from snaffle.tools.workspace import Workspace
@@ -13,6 +13,7 @@ from snaffle.tools.workspace import Workspace
 _OUTPUT_CHARS = 20_000
 _CLOCK_SLACK = 0.02  # File times come from a coarser clock than the log's.
 _MOST_LISTED = 10
+_NOT_WORK = ("Read", "Glob", "Grep", "Plan", "Runbook", "Practice")
 
 
 class _Step(NamedTuple):
@@ -50,9 +51,11 @@ class Evidence:
         elif isinstance(event, CallFinished):
             self._fresh = False
             call, output = event.call, event.output
-            if output.changed or (call.name not in ("Read", "Glob", "Grep", "Plan") and not output.refused):
+            if output.changed or (call.name not in _NOT_WORK and not output.refused):
                 command = str(call.arguments.get("command", "")) if call.name == "Bash" else ""
                 self._steps.append(_Step(command, output.exit_code, event.time, bool(output.changed)))
+        elif isinstance(event, Recorded) and event.topic == "subagent" and not event.data["call"]:
+            self._steps.append(_Step("", None, event.time, False))  # A role works without a call.
         elif isinstance(event, Checked) and event.check.source:
             check = event.check
             self._steps.append(_Step(check.command, check.exit_code, event.time, False, check.source))
