@@ -1,0 +1,1 @@
+"""The engines that run trials elsewhere: on a Ray cluster, or through Harbor."""
