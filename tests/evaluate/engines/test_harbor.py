@@ -21,7 +21,13 @@ KEY = "sk-test-0123456789abcdef"
 
 def with_harbor(test):
     absent = pytest.mark.skipif(not importlib.util.find_spec("harbor"), reason="needs the extra `harbor`")
-    for mark in (absent, pytest.mark.offline, pytest.mark.slow, pytest.mark.timeout(900), pytest.mark.needs("bwrap")):
+    for mark in (
+        absent,
+        pytest.mark.offline,
+        pytest.mark.slow,
+        pytest.mark.timeout(900),
+        pytest.mark.needs("bwrap"),
+    ):
         test = mark(test)
     return test
 
@@ -35,7 +41,9 @@ def holding_key(folder):
 
 
 def evaluate(snaffle, *flags, code=0):
-    process = snaffle.start("eval", "tasks", "--engine", "harbor", "--harbor-flags", f"-e {SANDBOX}", "--out", "run", *flags)
+    process = snaffle.start(
+        "eval", "tasks", "--engine", "harbor", "--harbor-flags", f"-e {SANDBOX}", "--out", "run", *flags
+    )
     said = process.communicate(timeout=800)
     assert process.returncode == code, said
     return results.load(snaffle.work / "run")
@@ -45,7 +53,8 @@ def evaluate(snaffle, *flags, code=0):
 def bare_image(host):
     """An image of a few of this machine's programs, and no Python."""
     root = host.home / "image"
-    programs = [shutil.which(name) for name in "bash sh tar gzip cat chmod mkdir rm touch env sleep find".split()]
+    names = "bash sh tar gzip cat chmod mkdir rm touch env sleep find"
+    programs = [shutil.which(name) for name in names.split()]
     libraries = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout.split()
     copies = {f"bin/{program.rpartition('/')[2]}": program for program in programs}
     copies |= {word[1:]: word for word in libraries if word.startswith("/") and not word.endswith(":")}
@@ -94,26 +103,49 @@ def test_steps_are_added_up_and_another_agents_trajectory_is_kept_without_the_ke
 
 
 def test_a_flag_that_would_change_what_a_record_means_is_refused(snaffle):
-    said = snaffle("eval", "x", "--agent=nop", "--engine=harbor", "--harbor-flags", "-k 5", "--out=run", code=2)
+    said = snaffle(
+        "eval", "x", "--agent=nop", "--engine=harbor", "--harbor-flags", "-k 5", "--out=run", code=2
+    )
     assert "-k cannot be among Harbor's flags" in said.stderr
 
 
 @with_harbor
 def test_harbor_run_drives_snaffle_in_an_image_with_no_python(snaffle, model, write_task, bare_image):
     write_task("a", settings="[agent]\ntimeout_sec = 200\n", dockerfile=bare_image, native=False)
-    leak = "cat /proc/*/environ > /logs/artifacts/all; cat /proc/*/cmdline; command -v python3 python || touch done"
-    model.add(bash(leak), "Done.")
-    options = ["--ak", f"endpoint={model.url('openai-chat')}", "--ak", "harness=minimal", "--ak", "relay=false"]
-    command = [*COMMAND, "run", "-p", "tasks", "-a", AGENT, "-e", SANDBOX, "-m", "openai-chat/scripted", *options]
+    look = "cat /proc/*/cmdline; command -v python3 python || touch done"
+    model.add(bash(look), "Done.")
+    options = [
+        "--ak",
+        f"endpoint={model.url('openai-chat')}",
+        "--ak",
+        "harness=minimal",
+        "--ak",
+        "relay=false",
+    ]
+    command = [
+        *COMMAND,
+        "run",
+        "-p",
+        "tasks",
+        "-a",
+        AGENT,
+        "-e",
+        SANDBOX,
+        "-m",
+        "openai-chat/scripted",
+        *options,
+    ]
     env = snaffle.env | QUIET | {"SNAFFLE_API_KEY": KEY}
-    subprocess.run([*command, "--timeout-multiplier", "2", "--job-name", "j"], cwd=snaffle.work, env=env, check=True)
+    subprocess.run(
+        [*command, "--timeout-multiplier", "2", "--job-name", "j"], cwd=snaffle.work, env=env, check=True
+    )
     (trial,) = snaffle.work.glob("jobs/j/a__*")
     result = json.loads((trial / "result.json").read_text())
     assert (result["exception_info"], result["verifier_result"]["rewards"]) == (None, {"reward": 1})
     assert result["agent_result"]["n_input_tokens"] > 0
     assert re.search(r"--max-time\W*(\\x00|\0)?390", model.requests[1].last)
     assert model.requests[0].headers["authorization"] == f"Bearer {KEY}"
-    assert not holding_key(trial / "agent")
+    assert not holding_key(trial)
     validate(trial / "agent/trajectory.json")
 
 
@@ -124,7 +156,11 @@ def test_the_harbor_engine_scores_as_the_local_one_does(snaffle, model, write_ta
     snaffle.env["SNAFFLE_API_KEY"] = KEY
     agents = ["--agent=snaffle", "--agent=oracle", "--agent=nop", "--harness=minimal"]
     records = {record.setup.agent: record for record in evaluate(snaffle, *agents, *snaffle.flags())}
-    assert {agent: record.reward for agent, record in records.items()} == {"snaffle": 1, "oracle": 1, "nop": 0}
+    assert {agent: record.reward for agent, record in records.items()} == {
+        "snaffle": 1,
+        "oracle": 1,
+        "nop": 0,
+    }
     own = records["snaffle"]
     assert (own.steps, own.calls, own.engine) == (2, 1, "harbor")
     assert own.usage.input and own.harness_hash

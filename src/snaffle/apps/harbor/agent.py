@@ -181,5 +181,6 @@ def _raise_faults(done: ExecResult, result: Result | None) -> None:
     said = (done.stdout or "").strip()[-500:]
     if done.return_code == 2:
         raise AgentAuthenticationError(f"snaffle refused its settings, model or key: {said}")
-    if result and result.cause == "model":
+    # A context that overflows is the agent's own doing, and must not earn it another try.
+    if result and result.cause == "error" and "shorten the task" not in result.reason:
         raise ApiError(result.reason)

@@ -90,17 +90,25 @@ def _conduct(steps: list[_Step], troubles: list[_Exception], spec: TrialSpec) ->
     causes = [note.get("cause") for note in notes]
     kinds = [trouble.exception_type for trouble in troubles]
     timings = [step.agent_execution for step in steps if step.agent_execution]
-    spans = [(t.finished_at - t.started_at).total_seconds() for t in timings if t.started_at and t.finished_at]
-    labels = {CAPPED: "cost" in causes and spec.max_cost is not None, "verifier timed out": _VERIFIER_TIMEOUT in kinds}
+    spans = [
+        (t.finished_at - t.started_at).total_seconds() for t in timings if t.started_at and t.finished_at
+    ]
+    labels = {
+        CAPPED: "max_budget_usd" in causes and spec.max_cost is not None,
+        "verifier timed out": _VERIFIER_TIMEOUT in kinds,
+    }
     found = {
         "usage": usage,
         "cost": None if unpriced else sum(used.cost_usd or 0.0 for used in contexts),
-        "timed_out": "time" in causes or _TIMEOUT in kinds,
+        "timed_out": "max_time" in causes or _TIMEOUT in kinds,
         "agent_seconds": round(sum(spans), 3),
         "labels": tuple(label for label, applies in labels.items() if applies),
     }
     if notes:
-        found |= {"steps": sum(note.get("steps", 0) for note in notes), "exit_code": notes[-1].get("exit_code")}
+        found |= {
+            "steps": sum(note.get("steps", 0) for note in notes),
+            "exit_code": notes[-1].get("exit_code"),
+        }
     return found
 
 
