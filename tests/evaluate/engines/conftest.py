@@ -29,7 +29,7 @@ def pytest_pyfunc_call(pyfuncitem):
     if subprocess.run([*enter, "-c", "pass"], capture_output=True).returncode:
         pytest.skip("cannot make a network namespace")
     done = subprocess.run(
-        [*enter, "-m", "pytest", "-q", "-m", "", "-p", "no:cacheprovider", pyfuncitem.nodeid],
+        [*enter, "-m", "pytest", "-q", "--tb=short", "-m", "", "-p", "no:cacheprovider", pyfuncitem.nodeid],
         cwd=pyfuncitem.config.rootpath,
         env=os.environ | {"SNAFFLE_TEST_OFFLINE": "1"},
         capture_output=True,

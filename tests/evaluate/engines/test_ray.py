@@ -4,6 +4,7 @@ import io
 import json
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import tarfile
@@ -21,6 +22,7 @@ from snaffle.evaluate.trial import Setup, TrialSpec
 from snaffle.system.executor import Executor
 
 pytestmark = pytest.mark.needs("bwrap")
+EVAL = ("eval", "tasks", "--engine=ray", "--out=run")
 KEY = "sk-test-0123456789abcdef"
 
 
@@ -92,30 +94,46 @@ def test_a_node_with_other_code_refuses(write_task, host):
 @pytest.mark.skipif(bool(importlib.util.find_spec("ray")), reason="Ray is installed")
 def test_without_ray_the_way_out_is_named(snaffle, write_task):
     write_task("a")
-    assert "snaffle[ray]" in snaffle(*"eval tasks --agent nop --engine ray --out run".split(), code=2).stderr
+    assert "snaffle[ray]" in snaffle(*EVAL, "--agent=nop", code=2).stderr
 
 
 @with_ray
 @pytest.mark.needs("strace")
-def test_embedded_ray_runs_a_model_and_names_no_address_but_loopback(snaffle, model, write_task, tmp_path):
+def test_embedded_ray_names_no_address_but_loopback(host, write_task, tmp_path):
+    spec = TrialSpec(task=load_task(write_task("a")), setup=Setup(agent="nop"))
+    trace = ["strace", "-f", "--seccomp-bpf", "-e", "connect,sendto,sendmsg,sendmmsg", "-o", tmp_path / "t"]
+    ours, theirs = socket.socketpair()
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, theirs:
+        driver = [sys.executable, "-m", "snaffle.evaluate.engines.ray_driver", folder, "1"]
+        process = subprocess.Popen([*trace, *driver], env=host.env | embedded_env(tmp_path), stdin=theirs)
+        theirs.close()
+        with ours, ours.makefile("rb") as answers:
+            ours.sendall(parcel.frame(1, parcel.encode(parcel.Order(spec=spec, code="older", env={}))))
+            assert answers.read(24) == parcel.frame(0, b"") + (1).to_bytes(8)
+            # By now the part that reports usage has had its chance.
+            log = Path(folder, "session_latest/logs/dashboard.log")
+            wait_for(lambda: "Usage reporting is disabled" in log.read_text(), 300)
+        process.wait(300)
+    named = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"(.*?)"', (tmp_path / "t").read_text()))
+    assert set() < named <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+@with_ray
+def test_embedded_ray_runs_a_model_whatever_the_users_variables_say(snaffle, model, write_task):
     write_task("a")
     model.add(bash("touch done"), "Done.")
-    trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto,sendmsg,sendmmsg", "-o", tmp_path / "t"]
-    command = ["eval", "tasks", "--engine", "ray", "--out", "run", "--harness", "minimal", *snaffle.flags()]
-    env = snaffle.env | {"SNAFFLE_API_KEY": KEY, "RAY_ADDRESS": "127.0.0.1:1"}
-    subprocess.run([*trace, sys.executable, "-m", "snaffle", *command], cwd=snaffle.work, env=env, check=True)
+    snaffle.env |= {"SNAFFLE_API_KEY": KEY, "RAY_ADDRESS": "127.0.0.1:1"}
+    finish(snaffle.start(*EVAL, "--harness=minimal", *snaffle.flags()))
     (record,) = results.load(snaffle.work / "run")
     assert (record.passed, record.engine, record.steps) == (True, "ray", 2)
     assert model.requests[0].headers["authorization"] == f"Bearer {KEY}"
-    lines = [line for line in (tmp_path / "t").read_text().splitlines() if "bind(" not in line]
-    named = {found for line in lines for found in re.findall(r'(?:inet_addr\(|AF_INET6, )"(.*?)"', line)}
-    assert "127.0.0.1" in named <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert (results.trial_folder(snaffle.work / "run", record.id) / "agent/trajectory.json").is_file()
 
 
 @with_ray
 def test_an_interrupted_run_leaves_no_trial_running(snaffle, write_task):
     write_task("a", "sleep 9731")
-    process = snaffle.start(*"eval tasks --agent oracle --engine ray --out run".split())
+    process = snaffle.start(*EVAL, "--agent=oracle")
     wait_for(lambda: sleepers(9731), 600)
     process.terminate()
     finish(process, 130)
