@@ -60,3 +60,15 @@ def write_task(host):
         return folder
 
     return write
+
+
+@pytest.fixture(scope="session")
+def _cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def snaffle(snaffle, _cache):
+    """Staging the runtime takes seconds, so the tests share it."""
+    snaffle.env["XDG_CACHE_HOME"] = str(_cache)
+    return snaffle

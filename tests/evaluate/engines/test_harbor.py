@@ -53,7 +53,7 @@ def evaluate(snaffle, *flags, code=0):
 def bare_image(host):
     """An image of a few of this machine's programs, and no Python."""
     root = host.home / "image"
-    names = "bash sh tar gzip cat chmod mkdir rm touch env sleep find"
+    names = "bash sh tar cat chmod mkdir rm touch env sleep find"
     programs = [shutil.which(name) for name in names.split()]
     libraries = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout.split()
     copies = {f"bin/{program.rpartition('/')[2]}": program for program in programs}

@@ -1,5 +1,8 @@
 """snaffle for Harbor: `harbor run -a snaffle.apps.harbor.agent:Snaffle -m PROVIDER/NAME`."""
 
+# Harbor needs a later Python than snaffle does, so it may be absent.
+# mypy: disable-error-code="import-not-found"
+
 import asyncio
 import contextlib
 import json
@@ -32,7 +35,7 @@ from snaffle.evaluate.engines.remote import require_served
 from snaffle.evaluate.local.agents import CONVERSATION, HOME, RUNTIME, Link, snaffle_command
 from snaffle.evaluate.relay.routes import planned_route
 from snaffle.evaluate.relay.server import Relay
-from snaffle.evaluate.runtime.stage import tarball
+from snaffle.evaluate.runtime.stage import stage
 from snaffle.evaluate.task import Task
 from snaffle.evaluate.trial import Setup, TrialSpec
 from snaffle.system.threads import in_thread
@@ -82,9 +85,9 @@ class Snaffle(BaseAgent):  # type: ignore[misc, unused-ignore]
         if not self._relayed(environment) and self._route.choice.key:
             self._extra_env["SNAFFLE_API_KEY"] = self._route.choice.key  # Harbor scrubs these from its files.
         await _as_root(environment, f"mkdir -p {RUNTIME} {HOME}")
-        await environment.upload_file(await in_thread(lambda: tarball(host)), f"{RUNTIME}.tgz")
-        await _as_root(environment, f"tar -xzf {RUNTIME}.tgz -C {RUNTIME} && rm {RUNTIME}.tgz")
-        await _as_root(environment, f"chmod -R a+rX {RUNTIME} && {RUNTIME}/bin/snaffle --version")
+        await environment.upload_dir(await in_thread(lambda: stage(host)), RUNTIME)
+        # Not every sandbox keeps modes, and the agent may not be root.
+        await _as_root(environment, f"chmod -R a+rx {RUNTIME} && {RUNTIME}/bin/snaffle --version")
 
     async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
         limit = _time_limit(environment, self._step)

@@ -1,5 +1,8 @@
 """The local engine's sandbox for Harbor: `harbor run -e snaffle.apps.harbor.environment:Bubblewrap`."""
 
+# Harbor needs a later Python than snaffle does, so it may be absent.
+# mypy: disable-error-code="import-not-found"
+
 import contextlib
 import os
 import shlex

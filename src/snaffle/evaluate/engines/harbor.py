@@ -26,7 +26,7 @@ from snaffle.evaluate.engines.remote import require_served
 from snaffle.evaluate.local.layout import remove
 from snaffle.evaluate.relay.routes import planned_route
 from snaffle.evaluate.reports.transcript import read_inside
-from snaffle.evaluate.runtime.stage import tarball
+from snaffle.evaluate.runtime.stage import stage
 from snaffle.evaluate.task import Task
 from snaffle.evaluate.trial import SPEC_FILE, Setup, TrialRecord, TrialSpec, record_for, save
 from snaffle.system.executor import Child, Executor
@@ -97,7 +97,7 @@ class HarborEngine:
         if setup.agent == "snaffle":
             harnesses.check(setup.harness)
             require_served(planned_route(setup, self._host))
-            tarball(self._host)
+            stage(self._host)
         elif not re.fullmatch(r"[\w.:-]+", setup.agent):
             raise UsageError(f"Harbor cannot run the command {setup.agent!r}. Name one of its agents, as codex.")
         elif setup.base_url or setup.host_folders:
