@@ -54,7 +54,10 @@ def main(trials):
     print(f"{'':14}{'a run of one':>14}{'each further':>14}   (load {os.getloadavg()[0]:.1f})")
     for side, (one, further) in figures.items():
         print(f"{side:14}{one:13.3f}s{further:13.3f}s")
-    print(f"{'ratio':14}" + "".join(f"{ours / theirs:14.2f}" for ours, theirs in zip(*figures.values(), strict=True)))
+    print(
+        f"{'ratio':14}"
+        + "".join(f"{ours / theirs:14.2f}" for ours, theirs in zip(*figures.values(), strict=True))
+    )
 
 
 if __name__ == "__main__":

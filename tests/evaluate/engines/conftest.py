@@ -25,7 +25,14 @@ def pytest_pyfunc_call(pyfuncitem):
         return None
     if sys.platform != "linux" or os.environ.get("SNAFFLE_TEST_OFFLINE"):
         pytest.skip("needs a network namespace with loopback alone")
-    enter = ["unshare", "-n" if os.geteuid() == 0 else "-rn", sys.executable, "-c", _LOOPBACK_UP, sys.executable]
+    enter = [
+        "unshare",
+        "-n" if os.geteuid() == 0 else "-rn",
+        sys.executable,
+        "-c",
+        _LOOPBACK_UP,
+        sys.executable,
+    ]
     if subprocess.run([*enter, "-c", "pass"], capture_output=True).returncode:
         pytest.skip("cannot make a network namespace")
     done = subprocess.run(

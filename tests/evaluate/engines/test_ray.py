@@ -1,4 +1,3 @@
-import asyncio
 import importlib.util
 import io
 import json
@@ -148,7 +147,7 @@ def test_each_trial_counts_once_when_a_node_is_killed(snaffle, model, write_task
         write_task(name, f"sleep {19.731 if name < 't2' else 0}; touch done")
     address, kill = cluster()
     remote = ["--engine", "ray", "--address", address]
-    process = snaffle.start(*"eval tasks --agent oracle -j 2 --out run".split(), *remote)
+    process = snaffle.start("eval", "tasks", "--agent=oracle", "-j2", "--out=run", *remote)
     wait_for(lambda: sleepers(19.731) == 2 or process.poll() is not None, 600)
     kill(1)
     finish(process)
@@ -161,7 +160,7 @@ def test_each_trial_counts_once_when_a_node_is_killed(snaffle, model, write_task
     # The node that is left gets a harness's files from the controller, and uses its own key.
     model.add(bash("touch done"), "Done.")
     snaffle.write("mine.toml", 'version = 1\nextends = "minimal"\n')
-    finish(snaffle.start(*"eval tasks/t7 --harness mine.toml --out own".split(), *remote, *snaffle.flags()))
+    finish(snaffle.start("eval", "tasks/t7", "--harness=mine.toml", "--out=own", *remote, *snaffle.flags()))
     (record,) = results.load(snaffle.work / "own")
     assert (record.passed, record.setup.harness) == (True, str(snaffle.work / "mine.toml"))
     assert model.requests[0].headers["authorization"] == f"Bearer {KEY}"
@@ -169,7 +168,9 @@ def test_each_trial_counts_once_when_a_node_is_killed(snaffle, model, write_task
 
 @with_ray
 def test_on_the_starter_set_the_solutions_pass_and_doing_nothing_fails(snaffle):
-    finish(snaffle.start(*"eval starter --agent oracle --agent nop --engine ray -j 2 --out run".split()))
+    finish(
+        snaffle.start("eval", "starter", "--agent=oracle", "--agent=nop", "--engine=ray", "-j2", "--out=run")
+    )
     setups = json.loads(snaffle.read("run/summary.json"))["setups"]
     assert [(s["name"], s["trials"], s["passed"], s["errors"]) for s in setups] == [
         ("nop", 150, 0, 0),

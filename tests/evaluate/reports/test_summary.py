@@ -72,9 +72,17 @@ def test_spending_and_categories(runs):
 
 def test_what_is_missing_excluded_or_changed_is_labelled_in_text_and_page(runs):
     run = runs().add("m", "1 0", labels=("time limit changed",))
-    run.plan("m", tasks=5, excluded={"gpu": "It needs a GPU."}, time_scale=2, stopped="The money ran out.")
+    run.plan(
+        "m",
+        tasks=5,
+        excluded={"gpu": "It needs a GPU."},
+        time_scale=2,
+        unrecorded_cost=2,
+        stopped="The money ran out.",
+    )
     text, data = written(run)
     assert data["missing"] == 3
+    assert "cut short cost another $2.00" in text
     for said in (
         "3 planned trials did not run",
         "money ran out",

@@ -164,7 +164,9 @@ class Snaffle(BaseAgent):  # type: ignore[misc, unused-ignore]
 async def _as_root(environment: BaseEnvironment, command: str) -> None:
     done = await environment.exec(command, user="root")
     if done.return_code != 0:
-        raise SnaffleError(f"`{command}` failed in the container: {(done.stderr or done.stdout or '')[-500:]}")
+        raise SnaffleError(
+            f"`{command}` failed in the container: {(done.stderr or done.stdout or '')[-500:]}"
+        )
 
 
 def _time_limit(environment: BaseEnvironment, step: int) -> float | None:
@@ -175,7 +177,9 @@ def _time_limit(environment: BaseEnvironment, step: int) -> float | None:
     seconds = trial.agent.override_timeout_sec or of_step or task.agent.timeout_sec
     if seconds is None:
         return None
-    scale = trial.timeout_multiplier if trial.agent_timeout_multiplier is None else trial.agent_timeout_multiplier
+    scale = (
+        trial.timeout_multiplier if trial.agent_timeout_multiplier is None else trial.agent_timeout_multiplier
+    )
     return float(min(seconds, trial.agent.max_timeout_sec or seconds) * scale)
 
 

@@ -59,7 +59,9 @@ class Bubblewrap(BaseEnvironment):  # type: ignore[misc, unused-ignore]
         await in_thread(lambda: sweep(self._host))
         layout = await built(plan, self._host)
         memory = self.task_env_config.memory_mb or layout.memory_mb
-        self._sandbox = Sandbox(replace(layout, network=not self._network_disabled, memory_mb=memory), self._host)
+        self._sandbox = Sandbox(
+            replace(layout, network=not self._network_disabled, memory_mb=memory), self._host
+        )
         await self._sandbox.start()
         await self._sandbox.exec("mkdir -p /logs/agent /logs/verifier /logs/artifacts", cwd="/")
 
@@ -109,7 +111,9 @@ class Bubblewrap(BaseEnvironment):  # type: ignore[misc, unused-ignore]
     async def _output(self, command: str) -> IO[bytes]:
         with contextlib.ExitStack() as stack:
             file = stack.enter_context(tempfile.TemporaryFile(dir=self.sandbox.scratch))
-            done = await self.sandbox.exec(command, env={"PATH": SYSTEM_PATH}, stdout=file, timeout=_COPY_SECONDS)
+            done = await self.sandbox.exec(
+                command, env={"PATH": SYSTEM_PATH}, stdout=file, timeout=_COPY_SECONDS
+            )
             if done.exit_code != 0:
                 raise SandboxError(f"Nothing could be copied out of the sandbox: {done.text.strip()}")
             stack.pop_all()

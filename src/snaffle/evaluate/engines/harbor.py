@@ -47,7 +47,9 @@ _OURS = re.compile(
 class HarborEngine:
     def __init__(self, host: Host, options: EngineOptions) -> None:
         if taken := next(filter(_OURS.fullmatch, options.arguments), None):
-            raise UsageError(f"{taken} cannot be among Harbor's flags: `snaffle eval` sets it. Use its own flag.")
+            raise UsageError(
+                f"{taken} cannot be among Harbor's flags: `snaffle eval` sets it. Use its own flag."
+            )
         self._host, self._arguments = host, options.arguments
         self._executor = Executor(host.env)
 
@@ -56,7 +58,9 @@ class HarborEngine:
 
     async def open(self, setups: Sequence[Setup]) -> None:
         if not importlib.util.find_spec("harbor"):
-            raise UsageError("The harbor engine needs Python 3.12 or later, and: pip install 'snaffle[harbor]'")
+            raise UsageError(
+                "The harbor engine needs Python 3.12 or later, and: pip install 'snaffle[harbor]'"
+            )
         for setup in setups:
             await in_thread(functools.partial(self._check, setup))
 
@@ -99,7 +103,9 @@ class HarborEngine:
             require_served(planned_route(setup, self._host))
             stage(self._host)
         elif not re.fullmatch(r"[\w.:-]+", setup.agent):
-            raise UsageError(f"Harbor cannot run the command {setup.agent!r}. Name one of its agents, as codex.")
+            raise UsageError(
+                f"Harbor cannot run the command {setup.agent!r}. Name one of its agents, as codex."
+            )
         elif setup.base_url or setup.host_folders:
             raise UsageError(f"Harbor sets {setup.agent} up itself. Give its options in --harbor-flags.")
 

@@ -18,7 +18,7 @@ LARGEST = 1_000_000_000  # bytes of one folder
 
 
 class Order(Struct, frozen=True, kw_only=True):
-    """A node on the controller's own machine is given its `env`, `route` and `runtime`, and needs no files."""
+    """A node on the controller's own machine is given its `env`, `route` and `runtime`, and no files."""
 
     spec: TrialSpec
     code: str
@@ -72,7 +72,9 @@ def pack(folder: Path, links: bool = True) -> bytes:
         nonlocal total
         if (total := total + entry.size) > LARGEST:
             raise UsageError(f"{folder} is over {LARGEST:,} bytes, too much to send. Use --engine local.")
-        return entry if entry.isfile() or entry.isdir() or entry.islnk() or (links and entry.issym()) else None
+        return (
+            entry if entry.isfile() or entry.isdir() or entry.islnk() or (links and entry.issym()) else None
+        )
 
     with io.BytesIO() as buffer:
         with tarfile.open(fileobj=buffer, mode="w") as archive:

@@ -22,14 +22,14 @@ from msgspec.structs import replace
 from snaffle.core.errors import SnaffleError, UsageError
 from snaffle.core.events import Emit
 from snaffle.core.host import Host
+from snaffle.evaluate import harnesses
 from snaffle.evaluate.engine import EngineOptions
 from snaffle.evaluate.engines import parcel
 from snaffle.evaluate.engines.parcel import Order, Outcome
-from snaffle.evaluate import harnesses
 from snaffle.evaluate.local import engine as local
+from snaffle.evaluate.local.layout import remove
 from snaffle.evaluate.relay.routes import Route, Routes
 from snaffle.evaluate.runtime.stage import stage
-from snaffle.evaluate.local.layout import remove
 from snaffle.evaluate.task import Task
 from snaffle.evaluate.trial import SPEC_FILE, Setup, TrialRecord, TrialSpec, record_for, save
 from snaffle.system.executor import Child, Executor
@@ -75,7 +75,9 @@ class RayEngine:
         if not self._options.address:
             return local.refusal(task, self._host)
         # Which images and tools there are, only a node can say.
-        return f"it uses {' and '.join(task.features)}, which needs --engine harbor." if task.features else None
+        return (
+            f"it uses {' and '.join(task.features)}, which needs --engine harbor." if task.features else None
+        )
 
     async def open(self, setups: Sequence[Setup]) -> None:
         if not importlib.util.find_spec("ray"):
@@ -134,14 +136,18 @@ class RayEngine:
         env = _QUIET if address else embedded_env(folder / "home")
         ours, theirs = socket.socketpair()
         with theirs, (folder / "driver.log").open("wb") as log:
-            self._driver = self._executor.start(argv, cwd=folder, env=env, stdin=theirs.fileno(), stdout=log, stderr=log)
+            self._driver = self._executor.start(
+                argv, cwd=folder, env=env, stdin=theirs.fileno(), stdout=log, stderr=log
+            )
         reader, self._writer = await asyncio.open_unix_connection(sock=ours)
         with contextlib.suppress(TimeoutError):
             if await asyncio.wait_for(parcel.read_frame(reader), _START_SECONDS):
                 self._listener = asyncio.create_task(self._listen(reader))
                 return
         if address:
-            raise UsageError(f"No Ray cluster could be joined at {address}. Check --address. {self._last_words()}")
+            raise UsageError(
+                f"No Ray cluster could be joined at {address}. Check --address. {self._last_words()}"
+            )
         raise SnaffleError(f"Ray did not start. Use --engine local. {self._last_words()}")
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
@@ -166,7 +172,9 @@ class RayEngine:
             finally:
                 del self._waiting[number]
         if answer is None:
-            raise SnaffleError(f"The link to Ray was lost. Run the same command to resume. {self._last_words()}")
+            raise SnaffleError(
+                f"The link to Ray was lost. Run the same command to resume. {self._last_words()}"
+            )
         return msgspec.msgpack.decode(answer, type=Outcome)
 
     async def _provisions(self, setup: Setup) -> Route | None:

@@ -13,12 +13,12 @@ from snaffle.core.errors import UsageError
 from snaffle.core.host import Host
 from snaffle.evaluate.engine import engine_named
 from snaffle.evaluate.engines.parcel import Order, Outcome, code_hash, encode, pack, unpack
+from snaffle.evaluate.engines.remote import require_served
+from snaffle.evaluate.local import run
 from snaffle.evaluate.local.layout import remove
 from snaffle.evaluate.local.sandbox import scratch_root
-from snaffle.evaluate.trial import TrialRecord, TrialSpec
-from snaffle.evaluate.local import run
-from snaffle.evaluate.engines.remote import require_served
 from snaffle.evaluate.relay.routes import planned_route, uses_model
+from snaffle.evaluate.trial import TrialRecord, TrialSpec
 
 
 def run_trial(message: bytes) -> bytes:
@@ -42,7 +42,9 @@ async def _run(order: Order, host: Host) -> Outcome:
             record = await _on_cluster(_unpacked(order, scratch), scratch / "trial", host)
         else:
             runtime = Path(order.runtime) if order.runtime else None
-            record = await run.run_trial(order.spec, scratch / "trial", host, pickle.loads(order.route), runtime)
+            record = await run.run_trial(
+                order.spec, scratch / "trial", host, pickle.loads(order.route), runtime
+            )
         return Outcome(record=record, files=pack(scratch / "trial", links=False))
     finally:
         remove(scratch)

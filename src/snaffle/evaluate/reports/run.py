@@ -26,6 +26,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     time_scale: float
     max_seconds: float | None
     setups: list[Score]
+    unrecorded_cost: float = 0.0  # of trials that the run's cap cut short
     recommendation: Recommendation | None
 
 
@@ -44,6 +45,7 @@ def summarise(run: Path, records: Sequence[TrialRecord], margin: float) -> Summa
         accuracy=fmean(rates) if rates else None,
         missing=missing_trials(job, records),
         stopped=job.stopped,
+        unrecorded_cost=job.unrecorded_cost,
         excluded=job.excluded,
         time_scale=job.time_scale,
         max_seconds=job.max_seconds,

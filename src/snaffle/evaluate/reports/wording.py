@@ -121,6 +121,8 @@ def caveats(summary: Summary) -> list[str]:
         )
     for reason, tasks in grouped(summary.excluded, summary.excluded.__getitem__).items():
         notes.append(f"Excluded {counted(len(tasks), 'task')} ({some(tasks)}): {reason}")
+    if summary.unrecorded_cost:
+        notes.append(f"Trials that the cap cut short cost another {money(summary.unrecorded_cost)}.")
     if summary.time_scale != 1:
         notes.append(f"Time limits were multiplied by {summary.time_scale:g}.")
     if summary.max_seconds:
@@ -139,7 +141,7 @@ def setup_caveats(score: Score) -> list[str]:
             + ("" if rest is None else f" The other trials give {percent(rest)}.")
         )
     if score.reruns:
-        notes.append(f"{counted(score.reruns, 'rerun')} after infrastructure errors; their cost is included.")
+        notes.append(f"{counted(score.reruns, 'rerun')} after infrastructure errors.")
     if len(score.harness_hashes) > 1 or len(score.profile_hashes) > 1:
         notes.append("not all trials ran under the same harness and profile.")
     if score.judge:
