@@ -8,8 +8,10 @@ import sys
 import pytest
 from program import bash
 
+from snaffle.core.errors import UsageError
 from snaffle.core.keys import Redactor
 from snaffle.evaluate import results
+from snaffle.evaluate.engine import EngineOptions, engine_named
 from snaffle.evaluate.engines.harbor import AGENT, COMMAND, QUIET
 from snaffle.evaluate.engines.harbor_result import outcome_of
 from snaffle.evaluate.task import load_task
@@ -102,11 +104,9 @@ def test_steps_are_added_up_and_another_agents_trajectory_is_kept_without_the_ke
     assert (tmp_path / "ours/agent/trajectory.json").read_text() == '"[hidden: OPENAI_API_KEY]"'
 
 
-def test_a_flag_that_would_change_what_a_record_means_is_refused(snaffle):
-    said = snaffle(
-        "eval", "x", "--agent=nop", "--engine=harbor", "--harbor-flags", "-k 5", "--out=run", code=2
-    )
-    assert "-k cannot be among Harbor's flags" in said.stderr
+def test_a_flag_that_would_change_what_a_record_means_is_refused(host):
+    with pytest.raises(UsageError, match="-k cannot be among Harbor's flags"):
+        engine_named("harbor", host, EngineOptions(arguments=("-e", "docker", "-k", "5")))
 
 
 @with_harbor

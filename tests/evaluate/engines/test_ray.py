@@ -1,3 +1,4 @@
+import asyncio
 import importlib.util
 import io
 import json
@@ -13,7 +14,9 @@ from pathlib import Path
 import pytest
 from program import bash, wait_for
 
+from snaffle.core.errors import UsageError
 from snaffle.evaluate import results
+from snaffle.evaluate.engine import engine_named
 from snaffle.evaluate.engines import parcel, ray_node
 from snaffle.evaluate.engines.ray import embedded_env
 from snaffle.evaluate.task import load_task
@@ -91,9 +94,9 @@ def test_a_node_with_other_code_refuses(write_task, host):
 
 
 @pytest.mark.skipif(bool(importlib.util.find_spec("ray")), reason="Ray is installed")
-def test_without_ray_the_way_out_is_named(snaffle, write_task):
-    write_task("a")
-    assert "snaffle[ray]" in snaffle(*EVAL, "--agent=nop", code=2).stderr
+def test_without_ray_the_way_out_is_named(host):
+    with pytest.raises(UsageError, match=r"snaffle\[ray\]"):
+        asyncio.run(engine_named("ray", host).open([]))
 
 
 @with_ray
