@@ -1,0 +1,1 @@
+"""Making tasks from a repository or with a model, checking them, and splitting them."""

@@ -1,0 +1,1 @@
+"""What is copied into tasks, and runs in their sandboxes."""
