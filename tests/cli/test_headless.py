@@ -1,7 +1,10 @@
 import json
 import os
+import shlex
 import signal
 import socket
+import subprocess
+import sys
 
 import pytest
 from program import bash, call, wait_for
@@ -232,3 +235,24 @@ def test_doctor_says_what_would_be_used_and_tries_it(snaffle, model):
     assert report.count("passed") == 3
     model.add("I will not.")
     assert "Tool calls  failed" in snaffle("doctor", "--live", *snaffle.flags(), code=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [("| true", 0), ("2>&1 | true", 0), ("2>&-", 0), ("--output-format json >&-", 0), (">/dev/full", 1)],
+)
+def test_output_that_goes_nowhere_costs_neither_the_work_nor_the_exit_code(snaffle, model, ending, code):
+    if "full" in ending and not os.path.exists("/dev/full"):
+        pytest.skip("needs /dev/full")
+    model.add("ok")
+    command = shlex.join([sys.executable, "-m", "snaffle", "-p", "Go.", "--yes", *snaffle.flags()])
+    argv = ["bash", "-o", "pipefail", "-c", f"{command} {ending}"]
+    done = subprocess.run(argv, cwd=snaffle.work, env=snaffle.env, input="", capture_output=True, text=True)
+    assert done.returncode == code and "Error" not in done.stderr, done.stderr
+    assert ("Cannot write to stdout" in done.stderr) == bool(code)
+    assert snaffle.events("Finished")[0]["status"] == "done"
+
+
+def test_a_call_that_cannot_be_judged_fails_alone(snaffle):
+    snaffle.ask(script=[call("Glob", pattern="\0"), "ok"])
+    assert snaffle.events("CallFinished")[0]["output"]["is_error"]

@@ -81,6 +81,8 @@ class CallPath:
             return Output(f"Not run. {refusal}", is_error=True, refused=True)
         except ToolError as error:
             return Output(str(error), is_error=True)
+        except (ValueError, OSError) as error:  # as for a path that no system call takes
+            return Output(f"Not run. Its arguments cannot be used: {error}", is_error=True)
         if not tool.read_only:
             await kernel.changes_made.before_write()
         if aside:

@@ -42,9 +42,7 @@ def say(text: str) -> None:
 
 def dispatch(arguments: list[str]) -> int:
     name, rest = (arguments[0], arguments[1:]) if arguments and arguments[0] in COMMANDS else ("", arguments)
-    for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="replace")
+    _prepare_streams()
     try:
         command: click.Command = importlib.import_module(f"{__package__}.{name or 'start'}").command
         code = command.main(
@@ -60,4 +58,23 @@ def dispatch(arguments: list[str]) -> int:
     except (SnaffleError, OSError) as error:
         print(f"snaffle: {printable(Redactor(os.environ)(str(error)))}", file=sys.stderr)
         return error.exit_code if isinstance(error, SnaffleError) else 1
+    finally:
+        _drop_unwritable_output()
     return code if isinstance(code, int) else 0
+
+
+def _prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed, as by `2>&-`
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
+        if reconfigure := getattr(getattr(sys, name), "reconfigure", None):
+            reconfigure(errors="replace")
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try again on its way out, complain, and replace our exit code with 120."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,7 +1,6 @@
 """`snaffle -p`: one turn, with the answer on stdout and progress on stderr."""
 
 import asyncio
-import contextlib
 import os
 import select
 import signal
@@ -62,16 +61,21 @@ def _with_stdin(prompt: str) -> str:
     return f"{prompt}\n\n<stdin>\n{piped.rstrip()}\n</stdin>" if prompt and piped.strip() else prompt or piped
 
 
-def _print(line: str) -> None:
+def _print(line: bytes) -> None:
     """A reader that has gone away must not cost the work."""
-    with contextlib.suppress(BrokenPipeError):
-        print(line, flush=True)
+    try:
+        sys.stdout.buffer.write(line + b"\n")
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        pass
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Once is enough to say so.
+        problem = f"Cannot write to stdout: {error.strerror}. `snaffle status` shows how the run went."
+        raise SnaffleError(problem) from None
 
 
 def _print_json(value: Json) -> None:
-    with contextlib.suppress(BrokenPipeError):
-        sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
-        sys.stdout.buffer.flush()
+    _print(msgspec.json.encode(value))
 
 
 class _Run:
@@ -130,7 +134,7 @@ class _Run:
         if self._format != "text":
             _print_json(scripting.result_object(result))
         elif result.answer:
-            _print(printable(result.answer))
+            _print(printable(result.answer).encode(sys.stdout.encoding, "replace"))
         if result.cause in ("usage", "error") and not result.turns:
             self._progress.say(f"snaffle: {result.reason}")
             return
