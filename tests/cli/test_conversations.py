@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 from program import bash, call, wait_for
 
+from snaffle.agent.options import to_remember, with_remembered
 from snaffle.core import store
+from snaffle.core.host import Host
 from snaffle.testing import Answer, Call
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "formats"
@@ -156,3 +158,40 @@ def test_a_worktree_run_leaves_the_checkout_alone_and_status_tells_all(snaffle, 
     for text in (": blocked", "-one\n+two", "Waits for approval", "make install", "cost unknown", "--resume"):
         assert text in status
     snaffle.ask("--continue", "--yes", "--verify", "grep two a.txt", script=["ok"])
+
+
+def test_a_resumed_shell_is_in_the_folder_where_it_was_left(snaffle):
+    snaffle.write("build/keep", "")
+    snaffle.ask("--yes", script=[bash("cd build"), "ok"])
+    snaffle.ask("--yes", "--continue", script=[bash("pwd"), "ok"])
+    assert snaffle.events("CallFinished")[-1]["output"]["text"] == str(snaffle.work / "build")
+
+
+def test_another_model_of_the_same_provider_keeps_the_address(host):
+    before = [to_remember({"model": "openai/a", "base_url": "http://127.0.0.1:1", "context_window": 999})]
+    same = with_remembered({"model": "openai/b"}, before, host)
+    assert same == {"model": "openai/b", "base_url": "http://127.0.0.1:1"}
+    assert with_remembered({"model": "openai-chat/b"}, before, host) == {"model": "openai-chat/b"}
+
+
+@pytest.mark.parametrize("limit", [("--disallowedTools", "Bash(touch *)"), ("--permission-mode", "plan")])
+def test_an_unfinished_run_keeps_its_limits(snaffle, limit):
+    snaffle.ask(*limit, "--max-turns", 1, script=[call("Glob", pattern="*")], code=3)
+    snaffle.ask("--continue", "--allowedTools", "Bash", script=[bash("touch made"), "ok"])
+    assert not (snaffle.work / "made").exists()
+    snaffle.ask("--continue", "--allowedTools", "Bash", script=[bash("touch made && test -e made"), "ok"])
+    assert (snaffle.work / "made").exists()
+
+
+def test_a_start_that_failed_does_not_hide_the_latest_conversation(snaffle):
+    snaffle.ask(prompt="REAL-WORK", script=["ok"])
+    assert "cannot hold" in snaffle.ask("--max-budget-usd", 1, code=2).stderr
+    assert "REAL-WORK" in snaffle("status").stdout
+
+
+def test_an_id_that_other_folders_use_too_means_this_folders(host, tmp_path):
+    hosts = [host, Host(tmp_path, host.env)]
+    for path in (paths := [store.log_path(each, "ci") for each in hosts]):
+        path.parent.mkdir(parents=True)
+        path.touch()
+    assert [store.find_log(each, "ci") for each in hosts] == paths

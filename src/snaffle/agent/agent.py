@@ -139,6 +139,7 @@ class Agent:
             output = await self.kernel.shell.tools["Bash"].run(
                 Invocation(f"user_{os.urandom(4).hex()}", "Bash", arguments)
             )
+            self.kernel.log_folder()
             if tell_model:
                 self.kernel.emit(Noted(f"The user ran `{command}`:\n{shorten(output.text, 30_000)}", "user"))
             return output

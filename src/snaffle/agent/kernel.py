@@ -26,6 +26,7 @@ from snaffle.core.events import (
     Noted,
     Notice,
     Prompted,
+    Recorded,
     Replied,
     Spent,
 )
@@ -125,6 +126,7 @@ class Kernel:
         await self._close_modules()
         self.modules, self._built = self.team.harness.build(self), True
         self.workspace.seen.clear()
+        self.workspace.cwd = self._logged_folder = self.workspace.root
         self.changes_made.reset()
         self.evidence.reset()
         observers: list[Callable[[Event], None]] = [self._observe, self.changes_made.observe]
@@ -166,6 +168,15 @@ class Kernel:
             self.workspace.seen.clear()
         elif isinstance(event, Compacted):
             self._compacted = event
+        elif isinstance(event, Recorded) and event.topic == "folder":
+            self.workspace.cwd = self._logged_folder = self.workspace.root / event.data["path"]
+
+    def log_folder(self) -> None:
+        """After a resume the model still takes its last `cd` for granted."""
+        cwd, root = self.workspace.cwd, self.workspace.root
+        if cwd != self._logged_folder and str(cwd).isprintable():
+            path = cwd.relative_to(root) if cwd.is_relative_to(root) else cwd  # A fork may be elsewhere.
+            self.emit(Recorded("folder", {"path": str(path)}))
 
     @property
     def history(self) -> History:
@@ -222,6 +233,7 @@ class Kernel:
 
     async def _catch_up(self) -> None:
         """Tell hooks and supervisors what has happened, and the model what was waiting for it."""
+        self.log_folder()
         await self.report_compaction()
         for supervisor in self.supervisors:
             await supervisor.before_request()

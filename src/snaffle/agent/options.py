@@ -46,10 +46,18 @@ def with_remembered(flags: dict[str, Any], events: Sequence[Event], host: Host) 
     model = flags.get("model") or host.env.get("SNAFFLE_MODEL")
     names = [*_LASTING_FLAGS, *(_UNFINISHED_FLAGS if unfinished(events) else ())]
     names += _MODEL_FLAGS if model in (None, "", before.get("model")) else ()
+    if model and model.partition("/")[0] == before.get("model", "").partition("/")[0]:
+        names.append("base_url")  # Or a private server's conversation would go to the vendor.
     names += ["sandbox"] if before.get("sandbox") != "off" else []
     if host.env.get("SNAFFLE_BASE_URL"):
         names = [name for name in names if name != "base_url"]
-    return {name: before[name] for name in names if name in before} | flags
+    merged = {name: before[name] for name in names if name in before} | flags
+    if unfinished(events) and (limits := before.get("permissions")):
+        given = flags.get("permissions", {})
+        mode = {"mode": limits["mode"]} if "mode" in limits and not flags.get("yes") else {}
+        deny = list(dict.fromkeys([*limits.get("deny", ()), *given.get("deny", ())]))
+        merged["permissions"] = mode | given | {"deny": deny}
+    return merged
 
 
 def to_remember(flags: dict[str, Any]) -> Recorded:
@@ -57,7 +65,10 @@ def to_remember(flags: dict[str, Any]) -> Recorded:
     kept = {name: flags[name] for name in names if flags.get(name) is not None}
     if "base_url" in kept:
         kept["base_url"] = kept["base_url"].partition("?")[0]  # A query may hold a key.
-    return Recorded(TOPIC, kept)
+    given = flags.get("permissions", {})
+    limits: dict[str, Any] = {"deny": list(given["deny"])} if given.get("deny") else {}
+    limits |= {"mode": "plan"} if given.get("mode") == "plan" else {}
+    return Recorded(TOPIC, kept | ({"permissions": limits} if limits else {}))
 
 
 def load_config(host: Host, flags: dict[str, Any], config_ref: str | None) -> Config:

@@ -155,6 +155,7 @@ class Turn:
     async def _finish(self, stop: Verdict) -> None:
         kernel = self._kernel
         kernel.conversation.answer_open_calls()
+        kernel.log_folder()
         kinds = await kernel.changes_made.kinds()
         await kernel.changes_made.end_turn()
         tests = [path for path, kind in kinds.items() if kind != "added" and is_test_file(path)]

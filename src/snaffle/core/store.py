@@ -34,10 +34,13 @@ def find_log(host: Host, conversation: str | None) -> Path:
     """The conversation whose id starts with the given text, or else this workspace's latest."""
     if conversation is None:
         if logs := list_logs(host):
-            return logs[0]
+            # A start that came to nothing must not hide the real work from --continue, status and undo.
+            return next(filter(_has_prompt, logs), logs[0])
         raise UsageError(f"There is no conversation in {host.workspace} yet. Start one with `snaffle -p`.")
     everywhere = _folder(host).parent
     start = _checked(conversation)
+    if (here := log_path(host, start)).is_file():  # Scripts give the same id in many folders.
+        return here
     for pattern in (f"*/{start}/{LOG_NAME}", f"*/{start}*/{LOG_NAME}", f"*/*/subagents/{start}*/{LOG_NAME}"):
         found = list(everywhere.glob(pattern))
         if len(found) == 1:
@@ -45,6 +48,11 @@ def find_log(host: Host, conversation: str | None) -> Path:
         if found:
             raise UsageError(f"{len(found)} conversations start with {conversation!r}. Give more of the id.")
     raise UsageError(f"No conversation has the id {conversation!r}. `snaffle log --list` shows them.")
+
+
+def _has_prompt(path: Path) -> bool:
+    with path.open("rb") as file:
+        return any(b'"Prompted"' in line[:30] for line in file)
 
 
 def _checked(conversation: str) -> str:
