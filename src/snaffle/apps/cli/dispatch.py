@@ -17,6 +17,7 @@ COMMANDS = {
     "compare": "Pair two evaluations by task.",
     "completion": "Print the completion script for bash, zsh or fish.",
     "doctor": "Say which model would be used, and what is missing.",
+    "eval": "Measure models and harnesses on tasks.",
     "evolve": "Improve a harness on your tasks, and prove the gain.",
     "log": "Show a conversation, or list them.",
     "mcp": "List, add and remove MCP servers.",
@@ -24,6 +25,7 @@ COMMANDS = {
     "practices": "List, propose, adopt and freeze lessons.",
     "runbook": "Check, walk and inspect runbooks.",
     "status": "The outcome, diff, checks and cost of a run.",
+    "tasks": "Mine, generate, check and split tasks.",
     "trust": "Let this project's settings, hooks and servers run.",
     "undo": "Go back to before an earlier prompt.",
 }
