@@ -30,7 +30,7 @@ SAVINGS = {
 
 
 @pytest.mark.parametrize("saving", SAVINGS)
-@pytest.mark.parametrize(("name", "text"), [("p.yaml", YAML), ("p.toml", TOML)], ids=["yaml", "toml"])
+@pytest.mark.parametrize(("name", "text"), [("p.yaml", YAML), ("p.TOML", TOML)], ids=["yaml", "toml"])
 def test_a_practice_reads_the_same_however_it_is_saved(tmp_path, name, text, saving):
     (tmp_path / name).write_bytes(SAVINGS[saving](text))
     assert read(tmp_path / name) == MEANT

@@ -66,7 +66,7 @@ def read(path: Path) -> Practice:
 def parse(text: str, path: Path) -> Practice:
     """The suffix of `path` picks the syntax, and its stem is the default id."""
     try:
-        if path.suffix == ".toml":
+        if path.suffix.lower() == ".toml":
             toml = TomlFile(text, path, VERSION)
             try:
                 return _build(toml.data, path.stem)
@@ -119,7 +119,7 @@ def _build(data: object, stem: str) -> Practice:
     spelling = getattr(data, "spelling", {})
     given = {"id": stem} | data
     given |= {key: word for key, word in spelling.items() if key not in ("version", "revision", "timeout")}
-    if (version := given.pop("version", VERSION)) != VERSION:
+    if (version := given.pop("version", VERSION)) not in (VERSION, str(VERSION)):
         raise _Wrong("version", f"format version {version!r} is unknown; this snaffle reads version 1.")
     for key in _LISTS:
         if key in given:
