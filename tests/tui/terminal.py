@@ -129,6 +129,10 @@ class Terminal:
         self.show(self.read())
         return self.process.returncode
 
+    def hang_up(self):
+        os.close(self.master)
+        self.master = -1
+
     def close(self):
         if self.process.poll() is None:
             self.process.send_signal(signal.SIGTERM)

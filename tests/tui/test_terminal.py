@@ -10,11 +10,11 @@ from program import bash, call
 
 from snaffle.testing import Answer, Slow, Stall
 
-# Raises from a signal handler, wherever the program happens to be.
+# On SIGUSR1, a callback of the event loop raises.
 CRASHING = """
-import signal
+import asyncio, signal
 from snaffle.apps.cli import main
-signal.signal(signal.SIGUSR1, lambda *_: 1 / 0)
+signal.signal(signal.SIGUSR1, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(lambda: 1 / 0))
 main()
 """
 
@@ -76,6 +76,14 @@ def test_the_terminal_is_restored_after_sigterm_and_after_a_crash(snaffle, tui, 
         assert terminal.raw.rfind(b"\x1b[?%bl" % mode) > terminal.raw.rfind(b"\x1b[?%bh" % mode)
     assert terminal.raw.rfind(b"\x1b[?7h") > terminal.raw.rfind(b"\x1b[?7l")
     assert ("ZeroDivisionError" in terminal.text) == (code == 1)
+
+
+def test_closing_the_terminal_ends_the_turn_in_the_log(snaffle, tui):
+    terminal = tui("go", script=[Stall("Half a reply")])
+    terminal.see("Half a")
+    terminal.hang_up()
+    assert terminal.process.wait(60) == 129
+    assert snaffle.events("Finished")[0]["status"] == "interrupted"
 
 
 def test_a_wrong_setting_ends_with_a_message_and_leaving_at_once_leaves_no_conversation(snaffle, tui):

@@ -144,6 +144,9 @@ def test_model_fork_new_resume_and_rewind_in_one_sitting(snaffle, tui):
     original = snaffle.logs()[0].parent.name
     terminal.ask("/model nowhere/x", "There is no provider 'nowhere'")
     terminal.ask("/model openai-chat/other", "Now using openai-chat/other")
+    terminal.ask("/effort high", "openai-chat/other high")
+    terminal.send("/copy")
+    terminal.until(lambda: b"\x1b]52;c;T25lLg==\x07" in terminal.raw)
     terminal.ask("/fork", "This is now a copy")
     terminal.ask("second", "Two.")
     assert snaffle.model.requests[-1].model == "other" and "One." in snaffle.model.requests[-1].text

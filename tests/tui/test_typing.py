@@ -41,6 +41,9 @@ def test_new_lines_pastes_history_and_an_outside_editor(snaffle, tui):
     terminal.see("› a\n  b")
     terminal.type("\x1b[B")
     terminal.see("› draft")
+    terminal.type(" seventh" * 10 + "\x1bb")
+    terminal.see(" seventh\n  seventh\n")
+    terminal.until(lambda: terminal.screen.cursor.x == 2)
 
 
 def test_files_skills_and_shell_commands(snaffle, tui):

@@ -39,14 +39,17 @@ def _first_prompt(path: Path) -> str:
         return ""
 
 
+def is_empty(conversation: Conversation) -> bool:
+    """Whether nothing has happened in it. One with a worktree never is, being the way back to that."""
+    return not conversation.history.messages and all(
+        isinstance(event, Configured | Recorded | Notice)
+        or (isinstance(event, Started) and not event.project)
+        for event in read_events(conversation.path)
+    )
+
+
 def discard_if_empty(conversation: Conversation) -> bool:
-    """Remove a closed conversation in which nothing happened, which `--continue` would otherwise pick."""
-    if conversation.history.messages:
-        return False
-    events = read_events(conversation.path)
-    if not all(isinstance(event, Started | Configured | Recorded | Notice) for event in events):
-        return False
-    if isinstance(events[0], Started) and events[0].project:  # It is the way back to its worktree.
-        return False
-    shutil.rmtree(conversation.path.parent, ignore_errors=True)
-    return True
+    """Remove a closed conversation that is empty, which `--continue` would otherwise pick."""
+    if empty := is_empty(conversation):
+        shutil.rmtree(conversation.path.parent, ignore_errors=True)
+    return empty

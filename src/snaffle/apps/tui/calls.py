@@ -30,6 +30,7 @@ class Call:
     live: str = ""
     output: Output | None = None
     seconds: float = 0.0
+    summary: tuple[Text, RenderableType | None] | None = None  # a title and body, until it is unfolded
     own: bool = False  # the user ran it, and so wants to read it
 
     def add_output(self, text: str) -> None:
@@ -54,7 +55,9 @@ class Call:
         assert output
         title, body = self._title(full), None
         rows = diffs.parse(self.diff) if self.diff and not output.is_error else []
-        if rows:
+        if self.summary and not full:
+            title, body = self.summary[0].copy(), self.summary[1]
+        elif rows:
             title.append(" ").append(diffs.tally(rows))
             single = sum(row.kind == "file" for row in rows) == 1
             body = diffs.rendered(rows[single:], None if full else _DIFF_LINES)

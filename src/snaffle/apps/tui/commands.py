@@ -3,20 +3,20 @@
 import re
 import zlib
 from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from snaffle.agent import inspection, model_setup, modes
+from snaffle.agent import inspection, modes
 from snaffle.agent.exports.text import money, one_line, token_summary
-from snaffle.agent.options import Options
-from snaffle.apps.tui import diffs, pickers
+from snaffle.apps.tui import diffs, switching
 from snaffle.apps.tui.inputs import Submitted
 from snaffle.apps.tui.paint import count, duration, plain, short
-from snaffle.core.errors import SnaffleError, UsageError, suggest
+from snaffle.core.errors import UsageError, suggest
+from snaffle.core.messages import Reply
+from snaffle.core.text import printable
 from snaffle.system.threads import in_thread
 
 if TYPE_CHECKING:
@@ -73,90 +73,12 @@ async def _context(session: "Session", _: str) -> None:
     session.transcript.add(Group(title, table, Text(spent, "dim")))
 
 
-async def _model(session: "Session", name: str) -> None:
-    words = name.split()
-    save = "--save" in words
-    name = " ".join(word for word in words if word != "--save") or await pickers.model(session) or ""
-    if name:
-        session.begin("Connecting")
-        await session.live.use_model(name)
-        choice = session.live.kernel.choice
-        saved = f"/model --save {name} makes it the default."
-        if save:
-            address = {} if choice.at_vendor else {"base_url": choice.base_url}
-            saved = f"Saved in {model_setup.save(session.host, {'model': name} | address)}."
-        session.transcript.say(f"Now using {choice.name}. {saved}")
-
-
-async def _switch(session: "Session", options: Options, replay: bool = True) -> None:
-    """Open another conversation, or else stay in this one."""
-    before = session.agent.kernel if session.agent else None
-    try:
-        await session.open(options, replay)
-    except SnaffleError:
-        if before:
-            name = before.conversation.id if before.conversation.path.exists() else None
-            await session.open(_other(session, resume=name), replay=False)
-        raise
-    finally:
-        if before and session.agent:
-            modes.switch(session.agent.kernel, before.permissions.mode)
-
-
-def _other(session: "Session", **changes: Any) -> Options:
-    """The options of this run, with the present model, less those that chose its first conversation."""
-    flags = session.options.flags
-    if session.agent:
-        flags = model_setup.flags_for(session.agent.kernel, flags)
-    fresh = replace(session.options, resume=None, latest=False, fork=False, conversation=None, worktree=False)
-    return replace(fresh, flags=flags, **changes)
-
-
-async def _resume(session: "Session", name: str) -> None:
-    if chosen := name or await pickers.conversation(session):
-        await _switch(session, _other(session, resume=chosen))
-        session.transcript.say(f"Resumed {session.live.kernel.conversation.id[:8]}.")
-
-
-async def _new(session: "Session", _: str) -> None:
-    await _switch(session, _other(session))
-    session.transcript.say("A new conversation. /resume goes back to an earlier one.")
-
-
-async def _fork(session: "Session", _: str) -> None:
-    kernel = session.live.kernel
-    if not kernel.history.messages:
-        raise UsageError("There is nothing to fork yet.")
-    await _switch(session, _other(session, resume=kernel.conversation.id, fork=True), replay=False)
-    name = kernel.conversation.id[:8]
-    session.transcript.say(
-        f"This is now a copy, in the same files. /resume {name} goes back to the original."
-    )
-
-
-async def _undo(session: "Session", number: str) -> None:
-    if not re.fullmatch(r"\d{0,6}", number, re.ASCII):
-        raise UsageError("Give the number of turns, as in /undo 2, or choose one with /rewind.")
-    await _go_back(session, int(number or 1), True, True)
-
-
-async def _rewind(session: "Session", _: str) -> None:
-    if chosen := await pickers.turn(session):
-        await _go_back(session, *chosen)
-
-
-async def _go_back(session: "Session", turns: int, files: bool, conversation: bool) -> None:
-    agent, say = session.live, session.transcript.say
-    undone = await agent.rewind(turns, files=files, conversation=conversation)
-    restored = f"Restored {', '.join(undone.restored[:20])}." if undone.restored else "No file was changed."
-    more = f" And {len(undone.restored) - 20} more." if len(undone.restored) > 20 else ""
-    say(f"Back to before: {one_line(undone.prompt, 60)}\n{restored}{more}", "cyan", "↶")
-    for name, reason in undone.skipped:
-        say(f"Left {name}: {reason}", "yellow", "!")
-    session.runbook.read(agent.kernel.conversation.events(), inspection.runbook_of(agent.kernel))
-    modes.switch(agent.kernel, agent.kernel.permissions.mode)  # The note on the mode may have gone too.
-    if conversation:
-        session.screen.editor.give_back([undone.prompt])
+async def _copy(session: "Session", _: str) -> None:
+    messages = reversed(session.live.kernel.history.messages)
+    if not (answer := next((m.text for m in messages if isinstance(m, Reply) and m.text.strip()), "")):
+        raise UsageError("There is no answer to copy yet.")
+    session.screen.copy(printable(answer))
+    session.screen.flash("Sent to the clipboard, if your terminal allows that")
 
 
 async def _compact(session: "Session", focus: str) -> None:
@@ -194,29 +116,8 @@ async def _diff(session: "Session", _: str) -> None:
         session.transcript.say("This conversation has changed no file.")
 
 
-async def _runbook(session: "Session", name: str) -> None:
-    kernel = session.live.kernel
-    following = inspection.runbook_of(kernel)
-    if not name and following and session.runbook.view and session.runbook.view.source == following:
-        session.runbook.show_whole()
-        return
-    if session.live.busy:
-        raise UsageError("A runbook can be chosen only between turns.")
-    if not (name := name or await pickers.runbook(session) or ""):
-        return
-    options = _other(session, resume=kernel.conversation.id if kernel.history.messages else None)
-    chosen = {"runbook": "" if name == "off" else name}
-    await _switch(session, replace(options, flags=options.flags | chosen), replay=False)
-    session.options = replace(session.options, flags=session.options.flags | chosen)
-    now = inspection.runbook_of(session.live.kernel)
-    session.transcript.say(
-        f"From now on, work follows {now}. /runbook off ends that." if now else "No runbook."
-    )
-
-
 async def _remember(session: "Session", lesson: str) -> None:
-    from snaffle.runbook.practices.practice import from_data
-    from snaffle.runbook.practices.shelf import Shelf
+    from snaffle.agent.practices import propose
 
     if not lesson:
         raise UsageError("Say what to remember, as in: /remember run the linter before finishing")
@@ -225,9 +126,8 @@ async def _remember(session: "Session", lesson: str) -> None:
     words = "-".join(re.findall(r"\w+", lesson.lower())[:4])[:40]
     # The hash keeps two lessons that start alike from replacing each other.
     given = {"id": f"{words or 'lesson'}-{zlib.crc32(lesson.encode()) % 0x10000:04x}", "text": lesson}
-    practice = from_data(given | {"tasks": [f"conversation {kernel.conversation.id}"]})
-    name = Shelf.of_proposals(session.host).put(practice).stem
-    session.transcript.say(f"Proposed as a practice. To put it in force: snaffle practices adopt {name}")
+    name = propose(session.host, given | {"tasks": [f"conversation {kernel.conversation.id}"]}).id
+    session.transcript.say(f"Proposed as a practice. To put it in force:\nsnaffle practices adopt {name}")
 
 
 async def _jobs(session: "Session", _: str) -> None:
@@ -245,18 +145,22 @@ _COMMANDS = {
     command.name: command
     for command in (
         Command("help", "Keys and commands", _help, at_once=True),
-        Command("model", "Go on with another model: [--save] [PROVIDER/NAME]", _model),
+        Command("model", "Go on with another model: [--save] [PROVIDER/NAME]", switching.model),
+        Command("effort", "How hard the model thinks: [level]", switching.effort),
         Command("plan", "Only read and propose, or stop doing so: [task]", _plan, at_once=True),
         Command("diff", "What this conversation has changed", _diff, at_once=True),
-        Command("undo", "Take back the last turn, files and all: [turns]", _undo),
-        Command("rewind", "Go back to before any earlier prompt", _rewind),
-        Command("runbook", "Show the run, or follow a runbook: [name | off]", _runbook, at_once=True),
+        Command("undo", "Take back the last turn, files and all: [turns]", switching.undo),
+        Command("rewind", "Go back to before any earlier prompt", switching.rewind),
+        Command(
+            "runbook", "Show the run, or follow a runbook: [name | off]", switching.runbook, at_once=True
+        ),
         Command("remember", "Propose a practice for later work: lesson", _remember, at_once=True),
         Command("context", "Where the tokens go", _context, at_once=True),
         Command("compact", "Summarise the older steps now: [what to keep]", _compact),
-        Command("resume", "Open an earlier conversation: [id]", _resume),
-        Command("fork", "Go on with a copy of this conversation", _fork),
-        Command("new", "Start a new conversation", _new),
+        Command("resume", "Open an earlier conversation: [id]", switching.resume),
+        Command("fork", "Go on with a copy of this conversation", switching.fork),
+        Command("new", "Start a new conversation", switching.new),
+        Command("copy", "Copy the last answer, as Markdown", _copy, at_once=True),
         Command("jobs", "Commands that run in the background", _jobs, at_once=True),
         Command("quit", "Leave", _quit, at_once=True),
     )

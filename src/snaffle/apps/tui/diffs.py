@@ -1,6 +1,7 @@
 """A unified diff with line numbers, in which the changed part of a changed line stands out."""
 
 import re
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from rich.console import Group, RenderableType
@@ -9,6 +10,7 @@ from rich.text import Text
 from snaffle.apps.tui.paint import Hang, count, plain
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_LONGEST_COMPARED = 600
 _STYLES = {"+": "green", "-": "red", " ": "dim", "file": "bold", "note": "dim"}
 
 
@@ -72,16 +74,14 @@ def rendered(rows: list[Row], most: int | None = None) -> RenderableType:
     return Group(*parts)
 
 
-def _in_common(one: list[str], other: list[str]) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((n for n, (a, b) in pairs if a != b), min(len(one), len(other)))
-
-
 def _mark_change(old: Text, new: Text) -> None:
-    before, after = (re.findall(r"\w+|.", text.plain) for text in (old, new))
-    head = _in_common(before, after)
-    tail = _in_common(before[head:][::-1], after[head:][::-1])
-    start, end = len("".join(before[:head])), len("".join(before[len(before) - tail :]))
-    if 2 * (start + end) >= min(len(old), len(new)):  # Otherwise it is another line altogether.
-        for text in (old, new):
-            text.stylize("reverse", start, len(text) - end)
+    if len(old) + len(new) > _LONGEST_COMPARED:
+        return
+    sides = [re.findall(r"\w+|\s+|.", text.plain) for text in (old, new)]
+    matcher = SequenceMatcher(None, sides[0], sides[1], autojunk=False)
+    if matcher.ratio() < 0.5:  # another line altogether
+        return
+    for kind, *spans in matcher.get_opcodes():
+        for text, words, (first, last) in zip((old, new), sides, (spans[:2], spans[2:]), strict=True):
+            if kind != "equal":
+                text.stylize("reverse", len("".join(words[:first])), len("".join(words[:last])))

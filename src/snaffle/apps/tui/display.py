@@ -9,7 +9,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from snaffle.agent.inspection import runbook_of
-from snaffle.apps.tui.paint import Hang, clipped, count, duration, short
+from snaffle.apps.tui.paint import Hang, clipped, count, duration, joined, short
 
 if TYPE_CHECKING:
     from snaffle.apps.tui.session import Session
@@ -97,7 +97,7 @@ class Display:
             parts = self._status_parts()
             while len(parts) > 1 and sum(text.cell_len + 3 for _, text in parts) > width:
                 parts.remove(max(parts, key=lambda part: part[0]))
-            line = clipped("  ", Text(" · ", "dim").join(text for _, text in parts))
+            line = clipped("  ", joined(" · ", (text for _, text in parts)))
             self._status[width] = self._session.painter.lines(line, width)[0]
         return self._status[width]
 
@@ -115,9 +115,10 @@ class Display:
             (1, Text(f"{used:.0%} of {short(window)}", "dim" if used < 0.7 else "yellow")),
         ]
         if total.usage.input:
-            parts.append((5, Text(f"cache {total.usage.cache_read / total.usage.input:.0%}", "dim")))
+            parts.append((4, Text(f"cache {total.usage.cache_read / total.usage.input:.0%}", "dim")))
             cost = "cost unknown" if total.cost is None else f"${total.cost:.{2 + (total.cost < 1)}f}"
-            parts.append((6 if total.cost is None else 4, Text(cost, "dim")))
+            parts.append((6 if total.cost is None else 3, Text(cost, "dim")))
+        parts.append((5, clipped((kernel.workspace.root.name, "dim"))))
         if runbook := runbook_of(kernel):
             parts.append((3, clipped((f"runbook {PurePath(runbook).stem}", "cyan"))))
         if jobs := kernel.shell.jobs():

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import importlib
+import os
 import signal
 import sys
 from typing import Any
@@ -24,7 +25,11 @@ def run(host: Host, options: Options, prompt: str | None, pick: bool) -> int:
             'There is no terminal to talk in. Give the work with -p, as in: snaffle -p "fix the failing test"'
         )
     sys.setswitchinterval(0.001)  # A thread that is loading modules must not hold up the keys.
-    return asyncio.run(_main(host, options, prompt, pick))
+    try:
+        return asyncio.run(_main(host, options, prompt, pick))
+    finally:
+        if not sys.stdout.isatty():  # It has gone, and Python would fail at its last flush.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 async def _main(host: Host, options: Options, prompt: str | None, pick: bool) -> int:

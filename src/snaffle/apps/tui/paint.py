@@ -16,8 +16,8 @@ _THEME = {
     "markdown.code": "cyan",
     "markdown.code_block": "none",
     "markdown.block_quote": "italic",
-    "markdown.h1": "bold underline",
-    "markdown.h2": "bold",
+    "markdown.h1": "bold underline magenta",
+    "markdown.h2": "bold magenta",
     "markdown.h3": "bold",
     "markdown.h4": "bold italic",
     "markdown.hr": "dim",
@@ -40,6 +40,11 @@ def clipped(*parts: Text | str | tuple[str, str]) -> Text:
     line = Text.assemble(*texts, no_wrap=True, overflow="ellipsis")
     line.plain = line.plain.replace("\n", " ")
     return line
+
+
+def joined(separator: str, texts: Iterable[Text]) -> Text:
+    """With a dim separator. `Text.join` would dim the parts too."""
+    return Text.assemble(*[part for text in texts for part in ((separator, "dim"), text)][1:])
 
 
 def count(number: int, noun: str) -> str:
@@ -67,8 +72,14 @@ class Hang:
         self._mark, self._body, self._rest = mark, body, rest or Text(" " * mark.cell_len)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        inner = options.update_width(max(2, options.max_width - self._mark.cell_len))
-        for number, line in enumerate(console.render_lines(self._body, inner, pad=False)):
+        body, inner = self._body, options.update_width(max(2, options.max_width - self._mark.cell_len))
+        lines: Iterable[Iterable[Segment]]
+        if isinstance(body, Text) and "\n" not in body.plain and body.cell_len <= inner.max_width:
+            # Laying out what fits is most of the cost of a long diff.
+            lines = [Segment.apply_style(body.render(console), console.get_style(body.style or "none"))]
+        else:
+            lines = console.render_lines(body, inner, pad=False)
+        for number, line in enumerate(lines):
             mark = self._rest if number else self._mark
             yield Segment(mark.plain, console.get_style(mark.style or "none"))
             yield from line

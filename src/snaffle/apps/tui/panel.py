@@ -8,7 +8,7 @@ from rich.panel import Panel
 from rich.text import Text
 
 from snaffle.agent.runbooks.view import CheckView, RunView, StateView
-from snaffle.apps.tui.paint import Hang, clipped, count, duration, plain
+from snaffle.apps.tui.paint import Hang, clipped, count, duration, joined, plain
 
 _OUTCOMES = {
     "running": ("", "cyan"),
@@ -64,6 +64,27 @@ class Whole:
         yield _framed(view, self._left, Group(*parts, *_notes(view)), False)
 
 
+def move(before: RunView, after: RunView, target: str) -> tuple[Text, RenderableType | None] | None:
+    """The title and checks of an attempt to leave a state, if the checks explain how it went."""
+    state = next((state for state in after.states if state.name == before.current), None)
+    checks = [
+        c for c in _real(state.checks if state else ()) if c.passed is not None and c.target in ("", target)
+    ]
+    moved = after.entry_id != before.entry_id
+    if moved == any(check.passed is False for check in checks):
+        return None
+    title = Text.assemble(("Runbook ", "bold"), plain(f"{before.current} → {target}"))
+    lines = [
+        line
+        for check in checks
+        for line in (
+            clipped(("✓ ", "green") if check.passed else ("✗ ", "red"), (check.name, "dim")),
+            *(clipped("  ", (why, "dim")) for why in _why(check)[-_WHY_LINES:]),
+        )
+    ]
+    return title.append("" if moved else "  blocked", "red"), Group(*lines) if lines else None
+
+
 def _framed(view: RunView, left: float | None, body: RenderableType, asking: bool) -> RenderableType:
     outcome, colour = _OUTCOMES["waiting" if asking else view.outcome]
     facts = [(outcome, colour)] if outcome else []
@@ -96,7 +117,7 @@ def _track(view: RunView, width: int) -> Text:
     while True:
         before = [Text(f"+{first}", "dim")] if first else []
         after = [Text(f"+{len(states) - last}", "dim")] if last < len(states) else []
-        line = clipped(Text(" ── ", "dim").join([*before, *states[first:last], *after]))
+        line = clipped(joined(" ── ", [*before, *states[first:last], *after]))
         if line.cell_len <= width or last - first <= 1:
             return line
         first, last = (first + 1, last) if at - first >= last - 1 - at else (first, last - 1)
@@ -108,7 +129,8 @@ def _real(checks: Sequence[CheckView]) -> list[CheckView]:
 
 def _why(check: CheckView) -> list[str]:
     lines = check.why.split("\n") if check.passed is False else []
-    return [line.strip() for line in lines if any(map(str.isalnum, line))]
+    said = [line.strip() for line in lines if any(map(str.isalnum, line))]
+    return [line for line in said if not line.startswith("It exited with ")] or said
 
 
 def _check(check: CheckView, waits: bool, width: int) -> Text:

@@ -1,6 +1,7 @@
 """The rows at the bottom that are redrawn, and printing above them into the terminal's own scrollback."""
 
 import asyncio
+import base64
 import contextlib
 import sys
 from collections.abc import Callable, Iterable
@@ -8,7 +9,6 @@ from functools import lru_cache
 from typing import Protocol
 
 from prompt_toolkit.application import Application
-from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples, to_formatted_text
 from prompt_toolkit.layout import (
@@ -24,14 +24,14 @@ from prompt_toolkit.layout import (
     Window,
 )
 from prompt_toolkit.layout.processors import AfterInput, PasswordProcessor, TabsProcessor
-from prompt_toolkit.lexers import Lexer
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.utils import get_cwidth
 
 from snaffle.apps.tui.dialog import Dialog, fitted, menu
-from snaffle.apps.tui.editor import MARKER, Editor
+from snaffle.apps.tui.draft import MARGIN, Markers, WordWrap
+from snaffle.apps.tui.editor import Editor
 from snaffle.apps.tui.inputs import Input
 
 _STYLE = {"dim": "dim", "chosen": "ansicyan bold", "mark": "ansicyan", "ask": "ansiyellow", "title": "bold"}
@@ -67,16 +67,6 @@ class _Output(Vt100_Output):
         if not self.holding:
             with contextlib.suppress(OSError):  # A closed terminal must not cost the work.
                 super().flush()
-
-
-class _Markers(Lexer):
-    def lex_document(self, document: Document) -> Callable[[int], StyleAndTextTuples]:
-        def line(number: int) -> StyleAndTextTuples:
-            text = document.lines[number]
-            plain, marks = MARKER.split(text), [*MARKER.findall(text), ""]
-            return [part for p, m in zip(plain, marks, strict=True) for part in (("", p), ("class:mark", m))]
-
-        return line
 
 
 @lru_cache(maxsize=256)
@@ -169,6 +159,11 @@ class Screen:
     def bell(self) -> None:
         self._output.bell()
 
+    def copy(self, text: str) -> None:
+        """Ask the terminal to set the clipboard, which works over SSH too."""
+        self._output.write_raw(f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\x07")
+        self._output.flush()
+
     def flash(self, hint: str) -> None:
         if self._hint_timer:
             self._hint_timer.cancel()
@@ -215,9 +210,9 @@ class Screen:
             style = "class:ask" if buffer.text.startswith("!") else "class:chosen"
             return [(style, "  " if line or wrap else "› ")]
 
-        processors = [TabsProcessor(char1=" ", char2=" "), AfterInput(placeholder, "class:dim")]
+        processors = [TabsProcessor(char1=" ", char2=" "), WordWrap(), AfterInput(placeholder, "class:dim")]
         return Window(
-            BufferControl(buffer, lexer=_Markers(), input_processors=processors),
+            BufferControl(buffer, lexer=Markers(), input_processors=processors),
             height=lambda: Dimension(min=1, max=self._most_editor_rows),
             wrap_lines=True,
             dont_extend_height=True,
@@ -254,7 +249,7 @@ class Screen:
         if dialog := self.dialog:
             return len(self._head(dialog)) + len(self._choice_rows(dialog)) + (dialog.kind != "choice")
         lines = self.editor.buffer.document.lines[: self._most_editor_rows]
-        draft = sum(get_cwidth(line[:5000]) // (self.width - 2) + 1 for line in lines)
+        draft = sum(get_cwidth(line[:5000]) // (self.width - MARGIN) + 1 for line in lines)
         return 2 + min(draft, self._most_editor_rows) + len(self._below())
 
     def _above(self) -> Rows:

@@ -94,6 +94,9 @@ class Session:
         await asyncio.wait([opening])
         if not opening.cancelled():
             opening.result()
+        if self.agent is None:
+            self.transcript.say("Stopped before a model was ready.")
+            self.screen.quit(130)
         return self.agent is not None
 
     async def open(self, options: Options, replay: bool = True) -> None:
@@ -116,6 +119,7 @@ class Session:
             self.transcript.replay(events)
         for event in early:
             self.transcript.show(event)
+        modes.switch(kernel, kernel.permissions.mode)  # The model may have been told of another.
         self.runbook.read(events, inspection.runbook_of(kernel))
         self.screen.editor.commands = commands.listing(inspection.skill_commands(kernel))
         self.screen.editor.suggest()  # for what was typed while it was loading
@@ -185,8 +189,8 @@ class Session:
         self.transcript.show(event)
         if isinstance(event, ApprovalAsked):
             self._approval = self.spawn(approve(self, event))
-        elif isinstance(event, Finished) and self._approval:
-            self._approval.cancel()
+        elif isinstance(event, Finished):
+            self._end_turn(event.status == "done")
         # Lines that have just been printed must leave the moving part in the same frame.
         self.display.changed(now=self.screen.printing)
 
@@ -273,22 +277,28 @@ class Session:
             self.screen.editor.give_back([given.typed])
             self.transcript.say(problem, "yellow", "!")
         else:
-            await self.turn(given)
+            await self._run_turn(given)
 
-    async def turn(self, given: Submitted) -> None:
+    async def _run_turn(self, given: Submitted) -> None:
         agent = self.live
         self._turn, self._unlogged = given, True
         self.begin("Working")
         try:
-            result = await agent.run(Prompt(given.text, given.images))
+            await agent.run(Prompt(given.text, given.images))
         finally:
             self._turn = None
             self.transcript.settle()
-        if result.status == "done":  # Steering that came too late becomes the next prompt.
-            self._queue.extendleft(Submitted(text, text) for text in reversed(agent.take_back_steering()))
-        else:
+
+    def _end_turn(self, done: bool) -> None:
+        """At its `Finished`, so that a message which is sent on seeing that starts the next turn."""
+        given, self._turn = self._turn, None
+        if self._approval:
+            self._approval.cancel()
+        if done:  # Steering that came too late becomes the next prompt.
+            self._queue.extendleft(Submitted(text, text) for text in reversed(self.live.take_back_steering()))
+        elif self.agent:
             self._take_back()
-            self.screen.editor.give_back([given.typed] if self._unlogged else [])
+            self.screen.editor.give_back([given.typed] if given and self._unlogged else [])
         if not self._queue and asyncio.get_running_loop().time() - self.screen.last_key > _BELL_AFTER:
             self.screen.bell()
 

@@ -10,7 +10,8 @@ from rich.text import Text
 
 from snaffle.agent.exports.text import check_line, progress_line
 from snaffle.agent.inspection import diff_from_actions
-from snaffle.apps.tui import markdown
+from snaffle.agent.runbooks import view as runs
+from snaffle.apps.tui import markdown, panel
 from snaffle.apps.tui.calls import Call
 from snaffle.apps.tui.paint import Hang, Painter, clipped, count, duration, plain
 from snaffle.apps.tui.pieces import Cutter, Piece
@@ -47,6 +48,8 @@ class Transcript:
         self._cutter = Cutter()
         self._streamed = self._thought = self._after_one_line = False
         self._began = 0.0
+        self._run: runs.RunView | None = None
+        self._moving_from: runs.RunView | None = None  # while a `goto` is under way
 
     def add(self, renderable: RenderableType, joined: bool = False) -> None:
         self._add(_Block(lambda full: renderable, joined))
@@ -125,10 +128,21 @@ class Transcript:
                 self.say(progress_line(event) + void, "yellow", "!")
             case ev.CallStarted(call=invocation):
                 self.running[invocation.id] = Call(invocation, event.actions, self.root, self.diff_of(event))
+                moving = (invocation.name, invocation.arguments.get("action")) == ("Runbook", "goto")
+                self._moving_from = self._run if moving else None
             case ev.CallFinished():
                 call = self.running.pop(event.call.id, None) or Call(event.call, (), self.root)
                 call.output, call.seconds = event.output, event.seconds
+                if self._moving_from and self._run:
+                    summary = panel.move(self._moving_from, self._run, str(call.call.arguments.get("to")))
+                    moved = self._run.entry_id != self._moving_from.entry_id
+                    call.summary = None if moved and event.output.is_error else summary  # A hook failed.
+                self._moving_from = None
                 self.add_call(call)
+            case ev.Recorded():
+                self._run = runs.read(event) or self._run
+            case ev.Checked() if self._moving_from:
+                pass  # The move lists it.
             case ev.Checked(check=check):
                 self._add(_Block(lambda full: _check(check, full)))
             case ev.Notice(level="warning"):
