@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from evolve.world import Simulated, campaign, evolve, has, journal, topic, write_tasks
+from evolve.world import Killed, Simulated, campaign, evolve, has, journal, topic, write_tasks
 
 from snaffle.core.errors import SnaffleError, UsageError
 from snaffle.evolve.library import read_evidence
@@ -15,10 +15,6 @@ from snaffle.evolve.wording import forecast, report
 def needs_format(task, harness):
     """Neither mechanism helps without the other."""
     return 0.9 if has(harness, "grammar") and has(harness, "bootstrap") else 0.2
-
-
-class Killed(BaseException):
-    pass
 
 
 def test_a_campaign_finds_mechanisms_that_help_only_together_and_measures_the_gain(host):

@@ -11,6 +11,7 @@ from evolve.world import (
     code,
     evolve,
     practice,
+    run,
     topic,
     with_task_model,
     write_tasks,
@@ -104,17 +105,33 @@ def test_R2_R12_on_a_simulated_engine(host):
     check(host.workspace / "out", model)
 
 
+def through_the_command(snaffle, findings, flags):
+    flags += " --harness minimal --epochs 1 --dev-trials 1 --max-turns 2 -j 3 --role-model openai-chat/role"
+    with ScriptedModel(with_task_model(Cast(findings, EDITS), passes)) as model:
+        where = ["--model", SMALL, "--base-url", model.url("openai-chat")]
+        print(run(snaffle, ["evolve", "tasks", "--out", "out", *where, *flags.split()])[0])
+    return model
+
+
 @pytest.mark.slow
 @pytest.mark.needs("bwrap")
-@pytest.mark.timeout(3600)
-def test_R2_R12_through_the_real_command_and_sandbox(snaffle):
+@pytest.mark.timeout(7200)
+def test_R2_R12_through_the_real_command_and_sandbox(snaffle, staged):
     write_tasks(snaffle.work / "tasks", 20, 40, 20)
-    flags = "--harness minimal --epochs 1 --max-gates 8 --dev-trials 1 --test-trials 1 --max-turns 2 -j 2"
-    roles = "--role-model openai-chat/role --judge-model openai-chat/role --approve no-worse"
-    with ScriptedModel(with_task_model(Cast(FINDINGS, EDITS), passes)) as model:
-        where = ["--model", SMALL, "--base-url", model.url("openai-chat")]
-        process = snaffle.start("evolve", "tasks", "--out", "out", *where, *flags.split(), *roles.split())
-        stdout, stderr = process.communicate()
-    assert process.returncode == 0, stderr
-    print(stdout)
-    check(snaffle.work / "out", model)
+    flags = "--max-gates 8 --test-trials 1 --judge-model openai-chat/role --approve no-worse"
+    check(snaffle.work / "out", through_the_command(snaffle, FINDINGS, flags))
+
+
+@pytest.mark.slow
+@pytest.mark.needs("bwrap")
+@pytest.mark.timeout(1200)
+def test_the_papers_gates_run_each_kind_of_change_in_the_real_sandbox(snaffle, staged):
+    write_tasks(snaffle.work / "tasks", 10, 0, 0)
+    through_the_command(snaffle, {n: FINDINGS[n - n % 2] for n in range(2, 10)}, "--gates paper")
+    summary = json.loads(snaffle.read("out/summary.json"))
+    kinds = [(c["parts"][0]["kind"], c["fate"]) for c in summary["candidates"]]
+    assert kinds == [
+        (kind, "promoted") for kind in ("settings", "practice", "runbook", "code", "code", "code")
+    ]
+    assert {"context:context/both.py", "practice:lesson", "runbook"} <= summary["fired"].keys()
+    assert summary["verdict"].startswith("Unproven")

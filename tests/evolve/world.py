@@ -55,6 +55,10 @@ def has(harness, word):
     return any(word in text for text in harness.files().values())
 
 
+class Killed(BaseException):
+    """Ends the controller as abruptly as a signal would."""
+
+
 class Simulated:
     """`chance(task, harness)` is the chance of a pass, or "error", "crash" or "unloadable".
 
@@ -89,7 +93,7 @@ class Simulated:
             return record_for(spec, error="The agent did not start: Boom", exit_code=2)
         (folder / LOG_FILE).parent.mkdir(parents=True, exist_ok=True)
         passed = chance != "crash" and draws.random() < chance
-        events = self._events(spec.task, harness, passed)
+        events = self.events(spec.task, harness, passed)
         if chance == "crash":
             events = events[:1]
             (folder / OUTPUT_FILE).write_text(f"Boom: {chance}")
@@ -98,7 +102,7 @@ class Simulated:
         cost = min(self.cost, spec.max_cost or math.inf)
         return record_for(spec, reward=float(passed), steps=2, usage=usage, cost=cost)
 
-    def _events(self, task, harness, passed):
+    def events(self, task, harness, passed):
         events = [ev.Configured("m", "p", "", "h", "", ""), ev.Prompted(UserMessage(task.instruction))]
         for name in harness.code:
             if "self.fire()" in harness.parts[f"file:{name}"]:
@@ -234,3 +238,11 @@ def with_task_model(cast, passes):
         return "```bash\ntouch ok\n```" if passes(split, int(number), request.text) else "I cannot."
 
     return script
+
+
+def run(snaffle, arguments):
+    """A campaign through the real command, for as long as it takes. Gives its stdout and stderr."""
+    process = snaffle.start(*arguments)
+    stdout, stderr = process.communicate()
+    assert process.returncode == 0, stdout + stderr
+    return stdout, stderr

@@ -163,7 +163,7 @@ class Lab:
         events = self.events(done)
         ends = [event for event in events if isinstance(event, Finished)]
         crashed = not record.timed_out and (not ends or ends[-1].cause in ("usage", "crash"))
-        output = ""
+        output = ends[-1].reason if ends and crashed else ""
         with contextlib.suppress(OSError):
             output = (folder / trial.OUTPUT_FILE).read_text(errors="replace")[-2000:] if crashed else ""
         return replace(

@@ -11,6 +11,7 @@ from snaffle.core.errors import UsageError
 from snaffle.core.jsonfile import read_json
 from snaffle.core.tomlfile import explain
 from snaffle.evaluate.stats.bootstrap import Estimate
+from snaffle.evaluate.trial import save
 from snaffle.evolve.records import Change, Proposal, Record, Test
 from snaffle.evolve.snapshot import EVIDENCE, Patch, digest, read_folder
 from snaffle.system.files import write_atomically
@@ -120,4 +121,5 @@ def publish(folder: Path, files: dict[str, str], evidence: Evidence | None = Non
 
 
 def _write_evidence(folder: Path, evidence: Evidence) -> None:
-    write_atomically(folder / EVIDENCE, msgspec.json.format(msgspec.json.encode(evidence)) + b"\n", 0o644)
+    # As it will be read back, with 0 as 0.0, so that a copy of it has the same bytes.
+    save(msgspec.json.decode(msgspec.json.encode(evidence), type=Evidence), folder / EVIDENCE)

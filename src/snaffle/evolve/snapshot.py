@@ -159,8 +159,10 @@ def from_files(files: Mapping[str, str], source: object = MAIN) -> Snapshot:
                 raise toml.error(f"{module}.mechanisms", problem)
             parts[key] = params
     parts |= {f"file:{path}": text for path, text in files.items() if path not in (MAIN, EVIDENCE)}
-    # Through JSON and back, so that it equals its own copy in a journal.
-    return Snapshot(msgspec.json.decode(msgspec.json.encode(parts)))
+    # It must equal its own copy in a journal.
+    if msgspec.json.decode(msgspec.json.encode(parts)) != parts:
+        raise UsageError(f"{source}: a parameter cannot be a date, inf or nan. Write a number or a string.")
+    return Snapshot(parts)
 
 
 def read_folder(folder: Path) -> dict[str, str]:

@@ -83,12 +83,40 @@ def _locate(name: str, host: Host) -> Path:
     return path / MAIN if path.is_dir() else path
 
 
+def stands_alone(source: Source) -> bool:
+    return (
+        is_flat(source.files[MAIN], source.path) and not from_files(source.files, source.path).missing_files()
+    )
+
+
+def laid_out(source: Source) -> dict[str, str]:
+    """A flat harness's files, as a campaign would write them."""
+    return from_files(source.files, source.path).files()
+
+
+def portable(source: Source, host: Host) -> dict[str, str]:
+    """Files that stand alone, and load. Code that the user has not accepted is never run to make them."""
+    from snaffle.evaluate.harnesses import files_of
+    from snaffle.evolve.gates import does_not_load
+
+    files = source.files
+    if not stands_alone(source):
+        has_code = any(path.suffix == ".py" for path in files_of(str(source.path)))
+        if has_code and not source.path.is_relative_to(user_folder(host)):
+            raise UsageError(
+                f"{source.path} has code, and leans on other files, so not all of it can be shown. "
+                "Ask its author for the folder that `snaffle harness export` writes."
+            )
+        files = snapshot_of(source, host).files()
+    if problem := does_not_load(from_files(files, source.path)):
+        raise UsageError(f"{source.path}: {problem}")
+    return files
+
+
 def snapshot_of(source: Source, host: Host) -> Snapshot:
     """A harness that stands alone is only read. One that leans on other files is loaded, as for a run."""
-    if is_flat(source.files[MAIN], source.path):
-        snapshot = from_files(source.files, source.path)
-        if not snapshot.missing_files():
-            return snapshot
+    if stands_alone(source):
+        return from_files(source.files, source.path)
     harness = load_harness(str(source.path), host.workspace, [user_folder(host)])
     parts: Json = {f"profile.{name}": value for name, value in harness.formats.items()}
     for module in MODULES:

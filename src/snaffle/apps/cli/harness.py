@@ -1,0 +1,195 @@
+"""`snaffle harness`: look at harnesses, adopt one, and move one between machines."""
+
+import os
+import sys
+
+import click
+
+from snaffle.apps.cli.dispatch import say, this_host
+from snaffle.core.errors import UsageError
+from snaffle.core.host import Host
+from snaffle.evolve import adoption, sources
+from snaffle.evolve.library import write_folder
+from snaffle.evolve.snapshot import MAIN, digest, is_flat, unified_diff
+from snaffle.evolve.sources import Source
+from snaffle.harness.definition import SHIPPED
+
+_YES = click.option("--yes", is_flag=True, help="Accept the code that is shown, without being asked.")
+
+
+@click.group()
+def command() -> None:
+    """List, compare, adopt and share harnesses.
+
+    HARNESS is a name, shipped:NAME, a path, a campaign's folder for what it froze, or CAMPAIGN@GENERATION.
+    """
+
+
+@command.command("list")
+@click.argument("campaign", required=False)
+def _list(campaign: str | None) -> None:
+    """Your harnesses and those that ship, or else a campaign's generations and offers."""
+    host = this_host()
+    if campaign is None:
+        own = sources.named(sources.user_folder(host))
+        names = [*own, *(f"shipped:{name}" if name in own else name for name in sources.named(SHIPPED))]
+    else:
+        folder = host.resolve(campaign)
+        if not (made := sources.generations(folder)):
+            raise UsageError(f"{campaign} holds no campaign. Name a folder that `snaffle evolve` wrote.")
+        names = [f"{campaign}@{number}" for number in made]
+        names += [os.path.join(campaign, "offers", name) for name in sources.named(folder / "offers")]
+        names += [campaign] if (folder / "frozen").is_dir() else []
+    for name in names:
+        try:
+            about = _one_line(sources.find(name, host), host)
+        except UsageError as error:
+            about = f"cannot be read: {error}"
+        say(f"{name:<{max(map(len, names))}}  {about}")
+
+
+@command.command("show")
+@click.argument("harness", default=adoption.DEFAULT)
+def _show(harness: str) -> None:
+    """A harness's evidence and all its files. None of its code runs."""
+    host = this_host()
+    source = sources.find(harness, host)
+    say("\n".join([f"{source.path} ({digest(source.files)})", *_evidence(source, host)]))
+    for name, text in source.files.items():
+        say(f"\n{name}\n" + "\n".join(f"  | {line}" for line in text.rstrip("\n").split("\n")))
+
+
+@command.command("diff")
+@click.argument("old")
+@click.argument("new", required=False)
+def _diff(old: str, new: str | None) -> None:
+    """From one harness to another. With one name, from your default to it."""
+    host = this_host()
+    before, after = (sources.find(name, host) for name in ((old, new) if new else (adoption.DEFAULT, old)))
+    say(_difference(before, after))
+
+
+@command.command("adopt")
+@click.argument("harness")
+@_YES
+def _adopt(harness: str, yes: bool) -> None:
+    """Make a harness your default. Its code is shown first."""
+    host = this_host()
+    source, now = _portable(harness, host), sources.find(adoption.DEFAULT, host)
+    say("\n".join([*_evidence(source, host), "", _difference(now, source)]).lstrip())
+    _consent(source, yes)
+    folder = adoption.install(host, adoption.DEFAULT, source)
+    say(f"\nIt is now your default, in {folder}. `snaffle harness revert` undoes this.")
+
+
+@command.command("revert")
+@click.argument("name", default=adoption.DEFAULT)
+def _revert(name: str) -> None:
+    """Undo the last adopt, or the last import under NAME. To go to any generation, adopt it."""
+    host = this_host()
+    adoption.revert(host, name)
+    path = (sources.named(SHIPPED) | sources.named(sources.user_folder(host))).get(name)
+    say(f"{name} is again {path}." if path else f"There is again no harness named {name}.")
+
+
+@command.command("export")
+@click.argument("harness")
+@click.argument("folder")
+def _export(harness: str, folder: str) -> None:
+    """Write a harness, with its evidence, to a new folder that a team can commit."""
+    host = this_host()
+    source, target = sources.find(harness, host), host.resolve(folder)
+    source.verify()
+    if os.path.lexists(target) and (not target.is_dir() or any(target.iterdir())):
+        raise UsageError(f"{folder} is not empty. Name a new folder, or remove that one first.")
+    files = source.files if sources.stands_alone(source) else sources.snapshot_of(source, host).files()
+    write_folder(target, files, source.evidence)
+    say(f"Wrote {target}. Others can run: snaffle harness import {folder}")
+
+
+@command.command("import")
+@click.argument("folder")
+@click.option("--as", "name", metavar="NAME", help="Default: the folder's name.")
+@_YES
+def _import(folder: str, name: str | None, yes: bool) -> None:
+    """Add a folder to your harnesses, for --harness NAME. All of it is shown first."""
+    host = this_host()
+    source = _portable(folder, host)
+    name = host.resolve(folder).name.removesuffix(".toml") if name is None else name
+    adoption.check_name(name)
+    if name in sources.named(SHIPPED):
+        raise UsageError(f"That would hide the harness {name} that ships. Choose another name with --as.")
+    say("\n".join([*_evidence(source, host), "", unified_diff({}, source.files)]).lstrip())
+    _consent(source, yes)
+    adoption.install(host, name, source)
+    say(f"\nUse it with --harness {name}, or make it your default: snaffle harness adopt {name}")
+
+
+def _portable(name: str, host: Host) -> Source:
+    """A harness that holds all that it would run, so that all of it can be shown."""
+    source = sources.find(name, host)
+    source.verify()
+    return source._replace(files=sources.portable(source, host))
+
+
+def _consent(source: Source, yes: bool) -> None:
+    if yes or not adoption.needs_reading(source):
+        return
+    if not sys.stdin.isatty():
+        raise UsageError("It holds code, and there is no terminal to ask. Read it above, then add --yes.")
+    if not click.confirm("\nIts code will run as you, outside any sandbox. Accept it?"):
+        say("Nothing was changed.")
+        click.get_current_context().exit(1)
+
+
+def _difference(before: Source, after: Source) -> str:
+    """Flat harnesses are compared in one layout, so that only what they do differs."""
+    flat = all(is_flat(source.files[MAIN], source.path) for source in (before, after))
+    old, new = (sources.laid_out(source) if flat else source.files for source in (before, after))
+    return unified_diff(old, new) or "They are the same."
+
+
+def _one_line(source: Source, host: Host) -> str:
+    where = "yours" if source.path.is_relative_to(sources.user_folder(host)) else "shipped"
+    if not (evidence := source.evidence):
+        return f"{where}: {' '.join(source.description.split())}".removesuffix(": ")
+    if not source.intact:
+        return "edited since it was sealed, so its evidence does not hold"
+    proven = sum(credit.test is not None for credit in evidence.credits)
+    frozen = f"; held out, {evidence.result.sentence}" if evidence.result else ""
+    return f"{evidence.hash}: {len(evidence.credits)} changes, {proven} tested on {evidence.model}{frozen}"
+
+
+def _evidence(source: Source, host: Host) -> list[str]:
+    if not (evidence := source.evidence):
+        return []
+    if not source.intact:
+        return ["It was edited since it was sealed, so its evidence does not hold."]
+    from snaffle.evolve.wording import gate_line
+
+    lines = [
+        f"Evolved on {evidence.model}. Its evidence is its author's record, and holds for that model only."
+    ]
+    for credit in evidence.credits:
+        proposal = credit.proposal
+        stale = f" Stale: measured on {credit.model}." if credit.model != evidence.model else ""
+        lines.append(f"- {proposal.title} ({proposal.kind}, {proposal.module}). {proposal.reason}{stale}")
+        lines.append(f"  Tasks: {', '.join(proposal.tasks)}")
+        lines.append(f"  Gate: {gate_line(credit.test)}" if credit.test else "  Unproven.")
+    lines += [f"On the test split, {evidence.result.sentence}"] if evidence.result else []
+    if (yours := _usual_model(host)) and yours != evidence.model:
+        lines.append(
+            f"Stale for your model, {yours}. To adapt it: snaffle evolve TASKS --harness {source.path}"
+        )
+    return lines
+
+
+def _usual_model(host: Host) -> str | None:
+    from snaffle.guard import config
+    from snaffle.models.choice import choose
+
+    try:
+        choice = choose(config.load(host, {}, None).settings, host)
+    except UsageError:
+        return None
+    return choice.name if choice.asked else choice.provider

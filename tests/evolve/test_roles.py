@@ -1,0 +1,230 @@
+"""What scripted roles can and cannot get through the gates, on a simulated task model."""
+
+import pytest
+from evolve.world import (
+    ROLES,
+    Cast,
+    Killed,
+    Simulated,
+    code,
+    evolve,
+    has,
+    journal,
+    mechanism,
+    practice,
+    topic,
+    write_tasks,
+)
+
+from snaffle.evolve.records import Finding, RoleCall
+from snaffle.evolve.snapshot import Patch
+from snaffle.testing import Answer, Failure, ScriptedModel, Stall
+
+FIX = code("fix", "KEY")
+ALL = range(10)
+
+
+def play(
+    host,
+    edit,
+    chance=None,
+    kind="code",
+    review=lambda prompt: "accept",
+    findings=None,
+    engine=None,
+    **options,
+):
+    """One epoch on three dev tasks. With no gate split, a change that passes all else is offered."""
+    if not (host.workspace / "tasks").exists():
+        write_tasks(host.workspace / "tasks", 3, 0, 0)
+    findings = dict.fromkeys(ALL, ("context", kind, "fix")) if findings is None else findings
+    cast = Cast(findings, {"fix": edit}, review)
+    engine = engine or Simulated(chance or (lambda task, harness: has(harness, "KEY")), symptom="none")
+    with ScriptedModel(cast) as model:
+        options = {"epochs": 1, "dev_trials": 1, "test_trials": 1, "roles": ROLES} | options
+        return evolve(host, engine, url=model.url("openai-chat"), **options), cast
+
+
+def fate(summary):
+    [candidate] = summary.candidates
+    return candidate.fate, candidate.gate, candidate.why
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Looks good to me.",
+        '{"verdict": "ACCEPT"}',
+        '{"reason": "fine"}',
+        '```json\n{"verdict": "accept"}\n```\n```json\n{"verdict": "flawed"}\n```',
+        Answer('{"verdict": "accept"}', stop="refusal"),
+        Failure(400, "No."),
+        "wrong_idea",
+    ],
+)
+def test_R4_only_a_plain_accept_passes_review(host, said):
+    assert fate(play(host, FIX, review=lambda prompt: said)[0])[:2] == ("rejected", "review")
+
+
+@pytest.mark.slow
+def test_R4_a_reviewer_that_runs_out_of_time_says_no(host):
+    summary, _ = play(host, FIX, review=lambda prompt: Stall(), rollouts=30, caps={"seconds": 150})
+    assert fate(summary)[:2] == ("rejected", "review") and "limit of 15 s" in fate(summary)[2]
+    assert summary.seconds <= 150
+
+
+def test_R4_the_reviewer_sees_the_whole_diff_and_no_result(host):
+    summary, cast = play(host, code("fix", "KEY" + "word " * 5000 + "THE-END"))
+    [prompt] = cast.prompts["reviewer"]
+    assert "THE-END" in prompt and "MARK-" not in prompt and "Try fix" not in prompt
+    assert fate(summary)[0] == "offered"
+
+
+def test_R4_a_repair_meets_every_gate_again(host):
+    def chance(task, harness):
+        if has(harness, "CRASH") and topic(task) == 2:
+            return "crash"
+        return "unloadable" if has(harness, "UNLOADABLE") else has(harness, "KEY")
+
+    edits = [
+        code("fix", text="def ("),
+        code("fix", "UNLOADABLE"),
+        code("fix", "CRASH"),
+        code("fix", "KEY FLAW"),
+        FIX,
+    ]
+    summary, cast = play(
+        host, edits, chance, review=lambda prompt: "flawed" if "FLAW" in prompt else "accept"
+    )
+    for prompt, words in zip(
+        cast.prompts["editor"][1:], ["not parse", "not load", "crashed", "flawed"], strict=True
+    ):
+        assert words in prompt.partition("Repair it")[2]
+    assert len(cast.prompts["reviewer"]) == 3 and fate(summary)[0] == "offered"
+
+
+@pytest.mark.parametrize(
+    ("edit", "chance", "gate", "words", "attempts"),
+    [
+        (code("fix", text="def ("), None, "program", "does not parse", 3),
+        (
+            code("fix", text=mechanism("KEY").replace("self.fire()", "pass")),
+            None,
+            "execution",
+            "never ran",
+            3,
+        ),
+        (FIX, lambda t, h: "crash" if h.code else 0, "execution", "Boom", 3),
+        (FIX, lambda t, h: "error" if h.code and topic(t) else 0, "execution", "lost", 1),
+        (code("fix", "KEY for dev-01"), None, "review", "names the task dev-01", 1),
+        (Failure(400, "No."), None, "edit", "did not finish", 1),
+        ({}, None, "edit", "changed nothing", 1),
+        (Patch({"context:bootstrap": {}}), None, "program", "none was written", 1),
+        (Patch(FIX.put | {"context:bootstrap": {"files": -1}}), None, "program", "files", 3),
+        (Patch({"file:context/fix.py": "x = 1\n"}), None, "program", "never run", 3),
+    ],
+)
+def test_R4_gates_fail_closed(host, edit, chance, gate, words, attempts):
+    summary, cast = play(host, edit, chance)
+    assert fate(summary)[:2] == ("rejected", gate) and words in fate(summary)[2]
+    assert len(cast.prompts["editor"]) == attempts
+
+
+def test_R4_a_winner_that_never_ran_on_the_gate_is_not_promoted(host):
+    class Unrouted(Simulated):
+        def events(self, task, harness, passed):
+            return [
+                e
+                for e in super().events(task, harness, passed)
+                if task.split == "dev" or not hasattr(e, "mechanism")
+            ]
+
+    write_tasks(host.workspace / "tasks")
+    summary, _ = play(host, FIX, engine=Unrouted(lambda task, harness: has(harness, "KEY"), "none"))
+    assert fate(summary) == ("rejected", "benefit", "context/fix.py never ran on the gate's tasks.")
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        {"loop:repeats": {}},
+        {"profile.call_format": "native"},
+        {"file:loop/other.py": ""},
+        {"file:context/../loop/other.py": ""},
+        {"file:/tmp/other.py": ""},
+        {"file:reference/context/standard.py": ""},
+        {"context:../../other.py": {}},
+        practice("note", "A note.").put,
+    ],
+)
+def test_R7_a_change_outside_its_module_is_rejected(host, stray):
+    summary, _ = play(host, Patch(FIX.put | stray))
+    assert fate(summary)[:2] == ("rejected", "program")
+    assert "outside context" in fate(summary)[2] or "not one of its own files" in fate(summary)[2]
+    assert not list(host.workspace.parent.rglob("other.py"))
+
+
+def test_the_joint_strategy_has_no_module_scope(host):
+    assert fate(play(host, Patch(FIX.put | {"loop:repeats": {}}), strategy="joint")[0])[0] == "offered"
+
+
+def test_one_task_is_not_enough_votes_and_an_unreadable_answer_is_recorded(host):
+    summary, cast = play(host, FIX, findings={0: ("context", "code", "fix"), 1: "Hmm."})
+    assert not summary.candidates and not cast.prompts["editor"]
+    assert summary.findings == {"analyst": 2, "unreadable": 1}
+
+
+def test_an_all_fail_group_is_compared_with_a_remembered_pass(host):
+    passed = set()
+
+    def once(task, harness):
+        return task.name not in passed and not passed.add(task.name)
+
+    summary, cast = play(host, {}, once, findings={}, epochs=2, dev_trials=2)
+    assert [epoch.groups["contrastive"] for epoch in summary.epochs] == [3, 0]
+    assert ["<earlier-pass>" in prompt for prompt in cast.prompts["analyst"]] == [False] * 3 + [True] * 3
+
+
+def test_a_failed_change_is_in_the_history_and_is_not_retried(host):
+    summary, cast = play(host, code("fix", "nothing of use"), epochs=2)
+    assert fate(summary)[:2] == ("rejected", "screening") and len(cast.prompts["editor"]) == 1
+    assert "- fix: rejected at the screening step" in cast.prompts["analyst"][-1]
+
+
+@pytest.mark.parametrize("approve", [(), ("no-worse",)])
+def test_R12_wasteful_passes_lead_to_a_cheaper_harness_if_a_person_approves(host, approve):
+    class Wasteful(Simulated):
+        def events(self, task, harness, passed):
+            return super().events(task, harness, has(harness, "KEY"))
+
+    write_tasks(host.workspace / "tasks", 10, 30, 20)
+    engine = Wasteful(lambda task, harness: 1, "loop", lambda harness: 50 if has(harness, "KEY") else 100)
+    summary, _ = play(host, FIX, engine=engine, approve=approve, modules=("context",))
+    [candidate] = summary.candidates
+    assert (candidate.parts[0].aim, candidate.fate) == ("efficiency", "promoted" if approve else "offered")
+    assert candidate.test.saving_e >= 20 and candidate.test.cost_change == -0.5
+
+
+def test_R8_the_roles_spend_from_the_same_cap(host):
+    summary, cast = play(host, FIX, caps={"tokens": 161_000}, rollouts=30)
+    calls = journal(host).under("call/", RoleCall).values()
+    assert 0 < sum(call.usage.input for call in calls) < summary.tokens <= 161_000
+    assert summary.frozen.why.startswith("--max-tokens") and not cast.prompts["reviewer"]
+
+
+def test_R9_killed_at_every_journal_write_no_role_is_asked_twice(host):
+    def kill(key, value):
+        raise Killed
+
+    whole, _ = play(host, FIX, out="whole")
+    asked = []
+    for _ in range(100):
+        try:
+            resumed, _ = play(
+                host, FIX, listener=kill, review=lambda prompt: asked.append(prompt) or "accept"
+            )
+            break
+        except Killed:
+            continue
+    assert resumed.candidates == whole.candidates and len(asked) == 1
+    assert journal(host).under("finding/", Finding) == journal(host, "whole").under("finding/", Finding)
