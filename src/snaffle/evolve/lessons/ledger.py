@@ -1,0 +1,83 @@
+"""What earlier reviews offered, so that a proposal that was dropped does not come back."""
+
+import contextlib
+import fcntl
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from snaffle.core.errors import UsageError
+from snaffle.core.text import read_user_text
+from snaffle.evolve.lessons.records import Lesson, Moment
+from snaffle.evolve.lessons.stance import stance
+from snaffle.system.files import write_atomically
+
+_VERSION = 1
+_NAME = "reviewed.json"
+_LARGEST = 50_000_000
+
+
+class _Offer(Struct):
+    text: str
+    keys: list[str]  # of its moments
+
+
+class _Stored(Struct):
+    version: int
+    offered: list[_Offer] = []
+    studied: list[str] = []  # the moments of the last request that a model answered in full
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / _NAME
+        self._stored = self._read() if self._path.exists() else _Stored(_VERSION)
+        self._keys = {key for offer in self._stored.offered for key in offer.keys}
+
+    def _read(self) -> _Stored:
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            stored = msgspec.json.decode(read_user_text(self._path, _LARGEST), type=_Stored)
+            if stored.version == _VERSION:
+                return stored
+        raise UsageError(
+            f"{self._path} is damaged, or is from a newer snaffle. "
+            "Delete it to go on; proposals that you dropped may then be offered again."
+        )
+
+    def has_used(self, moment: Moment) -> bool:
+        return moment.key in self._keys
+
+    def has_offered(self, lesson: Lesson) -> bool:
+        new = stance(lesson.text)
+        return any(map(self.has_used, lesson.moments)) or any(
+            new.agrees(stance(offer.text)) for offer in self._stored.offered
+        )
+
+    def has_studied(self, moments: list[Moment]) -> bool:
+        return {moment.id for moment in moments} <= set(self._stored.studied)
+
+    def add(self, lesson: Lesson) -> None:
+        # That a check was repaired somehow says too little to rule out other lessons about it.
+        keys = sorted({moment.key for moment in lesson.moments if moment.kind != "repaired"})
+        self._stored.offered.append(_Offer(lesson.text, keys))
+        self._write()
+
+    def mark_studied(self, moments: list[Moment]) -> None:
+        self._stored.studied = [moment.id for moment in moments]
+        self._write()
+
+    def _write(self) -> None:
+        write_atomically(self._path, msgspec.json.encode(self._stored) + b"\n")
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / ".review.lock").open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError("Another review of this project is running. Wait for it to end.") from None
+        yield
