@@ -36,6 +36,7 @@ from snaffle.system.executor import Child, Executor
 from snaffle.system.threads import in_thread
 
 _START_SECONDS = 180
+_START_TRIES = 3
 _STOP_SECONDS = 20
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -88,7 +89,16 @@ class RayEngine:
             if setup.agent == "snaffle":
                 harnesses.check(setup.harness)
             await self._provisions(setup)
-        await self._start()
+        # Ray gives a new node a fixed 30 seconds, which a busy machine can miss.
+        for _ in range(1 if self._options.address else _START_TRIES):
+            await self._stop()
+            if await self._start():
+                return
+        if address := self._options.address:
+            raise UsageError(
+                f"No Ray cluster could be joined. Check --address {address}. {self._last_words()}"
+            )
+        raise SnaffleError(f"Ray did not start. Use --engine local. {self._last_words()}")
 
     async def run(self, spec: TrialSpec, folder: Path) -> TrialRecord:
         route = await self._provisions(spec.setup)
@@ -113,6 +123,12 @@ class RayEngine:
         return replace(record, id=spec.id, setup=spec.setup, engine="ray", labels=record.labels + labels)
 
     async def close(self) -> None:
+        try:
+            await self._stop()
+        finally:
+            await self._routes.close()
+
+    async def _stop(self) -> None:
         driver, self._driver = self._driver, None
         try:
             if self._writer:
@@ -125,9 +141,8 @@ class RayEngine:
                 self._executor.stop(driver)
             if self._folder:
                 shutil.rmtree(self._folder, ignore_errors=True)
-            await self._routes.close()
 
-    async def _start(self) -> None:
+    async def _start(self) -> bool:
         address = self._options.address
         # Ray puts sockets in here, and their paths must be short.
         folder = self._folder = Path(tempfile.mkdtemp(prefix="ray", dir="/tmp"))
@@ -143,12 +158,8 @@ class RayEngine:
         with contextlib.suppress(TimeoutError):
             if await asyncio.wait_for(parcel.read_frame(reader), _START_SECONDS):
                 self._listener = asyncio.create_task(self._listen(reader))
-                return
-        if address:
-            raise UsageError(
-                f"No Ray cluster could be joined at {address}. Check --address. {self._last_words()}"
-            )
-        raise SnaffleError(f"Ray did not start. Use --engine local. {self._last_words()}")
+                return True
+        return False
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         while message := await parcel.read_frame(reader):
