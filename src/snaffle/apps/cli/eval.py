@@ -207,9 +207,9 @@ def _exclusions(excluded: dict[str, str]) -> list[str]:
 
 
 def _plan(record: JobRecord, setups: list[Setup], tasks: list[Task], caps: Caps, host: Host) -> str:
-    lines = [
-        f"{record.planned} trials: {len(tasks)} tasks x {len(setups)} set-ups x {record.attempts} attempts"
-    ]
+    sizes = {"task": len(tasks), "set-up": len(setups), "attempt": record.attempts}
+    factors = " x ".join(f"{size} {word}{'s' * (size != 1)}" for word, size in sizes.items())
+    lines = [f"{record.planned} trial{'s' * (record.planned != 1)}: {factors}"]
     for setup in setups:
         route: Route | None = planned_route(setup, host) if uses_model(setup) else None
         if route and not route.priced and (caps.cost or caps.trial_cost):
