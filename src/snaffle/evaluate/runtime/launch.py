@@ -1,11 +1,10 @@
 """The `snaffle` command of a staged runtime."""
 
 import os
+import runpy
 import sys
 
 if __name__ == "__main__":
-    from snaffle.apps.cli import main
-
     # Behind the relay, a provider is to be asked exactly as it is at its own address.
     provider, _, url = os.environ.pop("SNAFFLE_RELAY", "").partition(" ")
     if provider:
@@ -20,4 +19,4 @@ if __name__ == "__main__":
         os.environ.setdefault("SSL_CERT_FILE", bundle)
     # Python cannot start here without the loader and libraries that this script names.
     sys.executable = os.path.join(sys.prefix, "libexec", "run-python")
-    main()
+    runpy.run_module("snaffle", run_name="__main__")
