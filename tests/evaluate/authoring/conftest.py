@@ -25,10 +25,6 @@ for path in sys.argv[2:]:
             cases.append(f'<testcase classname="{path}" name="{name}">{verdict}</testcase>')
 open(sys.argv[1], "w").write(f"<testsuite>{''.join(cases)}</testsuite>")
 """
-LAUNCH = (
-    "import sys; from snaffle.apps.cli.dispatch import COMMANDS, dispatch; "
-    "COMMANDS.setdefault('tasks', ''); sys.exit(dispatch(sys.argv[1:]))"
-)
 
 
 class Project:
@@ -64,14 +60,14 @@ class Project:
         return "commit-" + self.git("rev-parse", "HEAD")[:10]
 
     def start(self, *arguments):
-        argv = [sys.executable, "-c", LAUNCH, "tasks", *map(str, arguments)]
+        argv = [sys.executable, "-m", "snaffle", "tasks", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(argv, cwd=self.work, env=self.host.env, text=True, **pipes)
 
     def tasks(self, *arguments, code=0):
         process = self.start(*arguments)
         stdout, stderr = process.communicate()
-        assert 'Traceback (most recent call last):\n  File "<string>"' not in stderr, stderr
+        assert "in dispatch" not in stderr, stderr
         assert process.returncode == code, stdout + stderr
         return stdout + stderr
 
