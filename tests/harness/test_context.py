@@ -40,9 +40,12 @@ def test_the_first_request_describes_the_workspace(snaffle, model):
 
 
 @pytest.mark.needs("git")
-def test_opening_a_repository_runs_none_of_its_commands(snaffle):
+@pytest.mark.parametrize("git_folder", [".git", "elsewhere"])
+def test_opening_a_repository_runs_none_of_its_commands(snaffle, git_folder):
     snaffle.write(".gitattributes", "* filter=x\n")
     snaffle.commit()
+    if git_folder != ".git":
+        snaffle.git("init", "-q", "--separate-git-dir", git_folder)
     snaffle.git("config", "filter.x.clean", "touch ran; cat")
     snaffle.git("config", "core.fsmonitor", "touch ran")
     snaffle.write(".gitattributes", "* filter=x\n")

@@ -13,6 +13,7 @@ from snaffle.core.settings import Section
 from snaffle.harness.context.standard import ContextMechanism
 
 _MOST_SCANNED = 2_000
+_HEAD_CHARS = 50_000
 _SKIPPED = {".git", "node_modules", "__pycache__", ".venv", "venv", "target", "dist", "build", "vendor"}
 _PROGRAMS = (
     "python3 python uv pip poetry pytest node npm pnpm yarn bun cargo go java mvn gradle dotnet ruby php "
@@ -67,7 +68,7 @@ def _head(path: Path) -> str | None:
         if not path.is_file():
             return None
         with path.open(encoding="utf-8", errors="replace") as file:
-            return file.read(50_000)
+            return file.read(_HEAD_CHARS)
     except OSError:
         return None
 
@@ -132,9 +133,13 @@ class Bootstrap(ContextMechanism):
         git = workspace.host.project / ".git"
         if not git.exists():
             return "not a repository"
+        if pointer := _head(git):  # a worktree or a submodule
+            git = git.parent / pointer.removeprefix("gitdir:").strip()
+        common = git / (_head(git / "commondir") or "").strip()
+        configs = [_head(common / "config") or "", _head(git / "config.worktree") or ""]
         branch = (_head(git / "HEAD") or "a repository").strip().replace("ref: refs/heads/", "branch ")[:100]
         # `git status` runs the repository's filters, and opening a folder must not run its commands.
-        if re.search(r"(?i)\[\s*(filter|include)", _head(git / "config") or ""):
+        if any(len(text) == _HEAD_CHARS or re.search(r"(?i)\[\s*(filter|include)", text) for text in configs):
             return branch
         command = (
             "git -c core.fsmonitor=false --no-optional-locks status --porcelain --branch --ignore-submodules"
