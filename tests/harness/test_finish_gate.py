@@ -103,6 +103,10 @@ def test_a_stuck_attempt_is_rolled_back_and_starts_afresh(snaffle, model):
         "./tool | grep -q 42",
         "[ -s out.txt ]",
         "python3 - <<'EOF'\nimport x\nassert x.it('s')\nEOF",
+        "pytest;",
+        "pytest &> log",
+        "pytest || exit 1",
+        "! grep -r old_name .",
     ],
 )
 def test_these_are_checks(command):
@@ -120,6 +124,9 @@ def test_these_are_checks(command):
         "pytest || true",
         "pytest; echo $?",
         "pytest &",
+        "! pytest",
+        "pytest || exit 0",
+        "pytest --collect-only",
         "pytest && sed -i s/a/b/ x",
         "npm install",
         "python3 --version",
@@ -150,3 +157,20 @@ def test_requirements_come_from_lists_and_demands_but_not_from_pasted_text():
     task += "1. Größe bleibt\n<stdin>\n- nor this"
     assert requirements(task) == ["Add a cache.", "It must expire.", "Größe bleibt"]
     assert requirements("The test fails. Fix it.") == []
+
+
+@pytest.mark.parametrize(
+    ("status", "word", "verification"), [(1, "exit", "unverified"), (0, "absent", "self-checked")]
+)
+def test_a_lookup_does_not_outrank_a_test_run(snaffle, status, word, verification):
+    steps = [bash(f"echo 'exit {status}' > t.sh; sleep 0.1"), bash("sh t.sh"), bash(f"grep {word} t.sh")]
+    result = snaffle.result("--yes", script=[*steps, *["Done."] * 4])
+    assert (result["verification"], result["num_turns"]) == (verification, 7 if status else 4)
+
+
+def test_what_a_stop_hook_changes_is_checked_and_undone_too(snaffle):
+    hooks = '[[hooks.Stop]]\nhooks = [{ type = "command", command = "echo formatted > a" }]'
+    snaffle.write(".config/snaffle/config.toml", hooks, snaffle.home)
+    snaffle.ask("--yes", "--verify", "grep -q right a", script=[bash("echo right > a"), "Done."], code=4)
+    snaffle("undo")
+    assert not (snaffle.work / "a").exists()

@@ -7,7 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from snaffle.core.errors import SnaffleError
-from snaffle.core.events import CallFinished, Checkpointed, Emit, Event, Finished, Notice, Prompted, Replied
+from snaffle.core.events import (
+    CallFinished,
+    Checked,
+    Checkpointed,
+    Emit,
+    Event,
+    Finished,
+    Notice,
+    Prompted,
+    Recorded,
+    Replied,
+)
 from snaffle.core.host import Host
 from snaffle.system.executor import Executor
 from snaffle.system.threads import in_thread
@@ -16,6 +27,7 @@ if TYPE_CHECKING:
     from snaffle.system.checkpoints.store import Checkpoints
 
 T = TypeVar("T")
+UNCOVERED = "uncovered"  # the topic that marks a turn which may have written with no checkpoint
 # Running a project's tests, or a runbook, leaves these behind, and that is no change to the project.
 _CACHES = {
     "__pycache__",
@@ -37,12 +49,15 @@ class Changes:
         self._usable = tracked
         self._opened: Checkpoints | None = None
         self._lock = asyncio.Lock()
+        self._before_prompt = False
+        self._early: str | None = None  # a turn's start, until its prompt is in the log
         self.reset()
 
     def reset(self) -> None:
         self._baseline: str | None = None  # where the work began, which may be in an unfinished earlier turn
         self._start: str | None = None  # where this turn began
         self._written: set[str] = set()
+        self._said_uncovered = False
         self._forget()
 
     def _forget(self) -> None:
@@ -58,8 +73,12 @@ class Changes:
         elif isinstance(event, Checkpointed) and event.reason == "attempt":
             self._written.clear()
         elif isinstance(event, Prompted) and not event.steer:
-            self._start = None
+            self._start, self._said_uncovered = None, False
             self._forget()
+        elif isinstance(event, Checked):  # A check may format or build.
+            self._forget()
+        elif isinstance(event, Recorded) and event.topic == UNCOVERED:
+            self._said_uncovered = True
         elif isinstance(event, Finished) and (event.status == "done" or not self._carry_over):
             self.reset()
 
@@ -71,12 +90,37 @@ class Changes:
             self._opened = Checkpoints(self._host, Executor(self._host.env), self._limit_mb)
         return self._opened
 
-    async def before_write(self) -> None:
-        if self._start is None and self._usable:
-            async with self._lock:
-                if self._start is None:
-                    await self.checkpoint("turn-start")
+    def begin_turn(self) -> None:
+        """A slash command can write before its prompt is logged, which must not count for the turn before."""
+        self._start, self._early, self._before_prompt = None, None, True
         self._forget()
+
+    def prompt_logged(self) -> None:
+        early, self._early, self._before_prompt = self._early, None, False
+        if early:
+            self._emit(Checkpointed(early, "turn-start"))
+
+    async def changed_before_prompt(self) -> bool:
+        return self._early is not None and await self.look_again() != self._early
+
+    async def before_write(self) -> None:
+        async with self._lock:
+            if self._before_prompt:
+                self._early = self._early or await self.look_again()
+            elif self._start is None and self._usable:
+                await self.checkpoint("turn-start")
+            if self._tracked and not (self._usable or self._said_uncovered):
+                self._emit(Recorded(UNCOVERED, {}))
+        self._forget()
+
+    async def look_again(self) -> str | None:
+        """The workspace's state, after something other than a call may have changed it."""
+        self._forget()
+        return await self._present()
+
+    async def state(self) -> str | None:
+        """The workspace's state, if this turn may have written to it."""
+        return await self._present() if self._start else None
 
     async def checkpoint(
         self, reason: Literal["turn-start", "turn-end", "transition", "attempt"]

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from snaffle.agent.changes import Changes
 from snaffle.core.events import CallFinished, Check, Checked, Compacted, Event, Prompted, Recorded, Replied
 from snaffle.core.text import shorten
-from snaffle.harness.checks import is_check
+from snaffle.harness.checks import is_check, is_lookup
 from snaffle.tools.workspace import Workspace
 
 _OUTPUT_CHARS = 20_000
 _CLOCK_SLACK = 0.02  # File times come from a coarser clock than the log's.
 _MOST_LISTED = 10
+_NOT_FOUND = 127  # A runner that is not installed has said nothing about the work.
 _NOT_WORK = ("Read", "Glob", "Grep", "Plan", "Runbook", "Practice")
 
 
@@ -68,6 +69,10 @@ class Evidence:
         elif isinstance(event, Prompted) and not event.steer:
             self.reset()
 
+    def expire(self) -> None:
+        """Files have changed since the named check ran."""
+        self._fresh = False
+
     async def named(self) -> Check | None:
         workspace = self._workspace
         command = workspace.settings.verify
@@ -90,12 +95,18 @@ class Evidence:
         return self.last_named
 
     async def own(self) -> Check | None:
+        """The last check since the last change. A lookup such as `grep` never outranks a test run."""
         later: list[_Step] = []
+        lookup = None
         for step in reversed(self._steps):
             if step.checks:
-                return None if await self._changed_since(step, later) else step.check
+                if await self._changed_since(step, later):
+                    break
+                if step.source or not (is_lookup(step.command) or step.exit_code == _NOT_FOUND):
+                    return step.check
+                lookup = lookup or step.check
             later.append(step)
-        return None
+        return lookup
 
     def listed(self) -> tuple[Check, ...]:
         """The last result of each check."""

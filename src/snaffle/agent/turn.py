@@ -40,6 +40,7 @@ class Turn:
             listener(event)
 
         conversation.listener, kernel.halt = listen, None
+        kernel.changes_made.begin_turn()
         try:
             try:
                 async with asyncio.timeout(budget.deadline and budget.deadline - time.monotonic()) as limit:
@@ -60,7 +61,7 @@ class Turn:
                 frame = traceback.extract_tb(error.__traceback__)[-1]
                 where = f"{frame.filename}, line {frame.lineno}"
                 stop = _stop("failed", f"A fault in {where}: {type(error).__name__}: {error}", "crash")
-            await uninterrupted(asyncio.ensure_future(self._finish(stop)))
+            await uninterrupted(asyncio.ensure_future(self._finish(prompt, stop)))
         finally:
             conversation.listener = listener
             while kernel.at_turn_end:
@@ -78,7 +79,7 @@ class Turn:
         await kernel.modules.context.begin(text)
         list_skills(kernel)
         text = text if kernel.role else await expand_command(kernel, text)
-        kernel.emit(Prompted(UserMessage(text, prompt.images)))
+        self._log_prompt(UserMessage(text, prompt.images))
         for supervisor in kernel.supervisors:
             await supervisor.begin(text)
         while True:
@@ -121,7 +122,10 @@ class Turn:
             path = str(kernel.conversation.path)
             said = await kernel.fire("SubagentStop", kernel.role.name, agent_transcript_path=path, **fields)
         else:
+            before = await kernel.changes_made.state() if kernel.hooks.has("Stop") else None
             said = await kernel.fire("Stop", None, **fields)
+            if before and before != await kernel.changes_made.look_again():  # as after a formatter
+                kernel.evidence.expire()
         if not said.block or said.halt:
             return GO
         if self._stop_blocks == _MOST_STOP_BLOCKS:
@@ -152,8 +156,14 @@ class Turn:
             return _stop("blocked", reason, "approval")
         return stop
 
-    async def _finish(self, stop: Verdict) -> None:
+    def _log_prompt(self, message: UserMessage) -> None:
+        self._kernel.emit(Prompted(message))
+        self._kernel.changes_made.prompt_logged()
+
+    async def _finish(self, prompt: Prompt, stop: Verdict) -> None:
         kernel = self._kernel
+        if await kernel.changes_made.changed_before_prompt():  # Undo needs a turn to take back.
+            self._log_prompt(UserMessage(prompt.text, prompt.images))
         kernel.conversation.answer_open_calls()
         kernel.log_folder()
         kinds = await kernel.changes_made.kinds()

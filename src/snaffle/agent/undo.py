@@ -1,11 +1,13 @@
 """Going back to before an earlier prompt: the files, the conversation, or both."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from snaffle.agent.changes import UNCOVERED
 from snaffle.agent.conversation import Conversation
 from snaffle.core.errors import UsageError
-from snaffle.core.events import Checkpointed, Event, Finished, Noted, Prompted, Recorded
+from snaffle.core.events import CallFinished, Checkpointed, Event, Finished, Noted, Prompted, Recorded
 from snaffle.core.host import Host
 from snaffle.core.settings import Settings
 from snaffle.system.executor import Executor
@@ -21,6 +23,8 @@ class PastTurn:
     end: str | None = None
     finished: Finished | None = None
     files_undone: bool = False
+    uncovered: bool = False  # it may have written while no checkpoint could be taken
+    written: set[str] = field(default_factory=set)  # by file tools
 
 
 @dataclass
@@ -42,6 +46,10 @@ def past_turns(events: Sequence[Event]) -> list[PastTurn]:
             turns[-1].start = event.checkpoint
         elif turns and isinstance(event, Checkpointed) and event.reason == "turn-end":
             turns[-1].end = event.checkpoint
+        elif turns and isinstance(event, Recorded) and event.topic == UNCOVERED:
+            turns[-1].uncovered = True
+        elif turns and isinstance(event, CallFinished):
+            turns[-1].written.update(event.output.changed)
         elif turns and isinstance(event, Finished):
             turns[-1].finished = turns[-1].finished or event
     return turns
@@ -74,8 +82,14 @@ async def rewind(
 def _revert(host: Host, turns: list[PastTurn], undone: Undone, force: bool) -> None:
     from snaffle.system.checkpoints.store import Checkpoints
 
+    turns = [turn for turn in turns if not turn.files_undone]
+    if any(turn.uncovered and not turn.start for turn in turns):
+        raise UsageError(
+            "No checkpoint could be taken for that turn, so its files cannot be restored. "
+            "`snaffle undo --only conversation` takes back the rest."
+        )
     store = Checkpoints(host, Executor(host.env), Settings().checkpoint_limit_mb)
-    spans = [(turn.start, turn.end) for turn in reversed(turns) if turn.start and not turn.files_undone]
+    spans = [(turn.start, turn.end) for turn in reversed(turns) if turn.start]
     if not force and any(end is None for _, end in spans):
         raise UsageError(
             "That turn was killed, so its changes cannot be told from any that you made afterwards. "
@@ -88,4 +102,11 @@ def _revert(host: Host, turns: list[PastTurn], undone: Undone, force: bool) -> N
         result = store.revert(start, end or store.save())
         undone.restored += [path for path in result.restored if path not in undone.restored]
         skipped |= dict(result.skipped)
+    for turn in turns:
+        for path in filter(os.path.lexists, turn.written):
+            name = os.path.relpath(os.path.realpath(path), host.workspace)
+            if name.startswith("../"):
+                skipped[path] = "it is outside the workspace, which no checkpoint covers"
+            elif turn.end and store.left_out(turn.end, name):
+                skipped[name] = "it is ignored, so no checkpoint holds it"
     undone.skipped = sorted(skipped.items())

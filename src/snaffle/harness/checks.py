@@ -14,6 +14,8 @@ _CHECKERS = re.compile(
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*|node|ruby|perl|php|java|bash|sh|Rscript")
 _WRAPPERS = re.compile(r"\w+=.*|!|env|time|timeout|nice|npx|uvx?|poetry|pipenv|bundle|run|exec|[\d.]+[smh]?")
 _NOT_CHECKING = {"install", "add", "remove", "init", "new", "fmt", "format", "clean", "update", "pip", "venv"}
+_IDLE_FLAGS = {"--version", "--help", "--fix", "--collect-only", "--co", "--dry-run"}
+_LOOKUPS = re.compile(r"\[\[?|test|grep|jq|curl|sha256sum|md5sum")
 _HARMLESS = frozenset({"echo", "printf", "true"})
 _HEREDOC = re.compile(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?\n\s*\2(?=\n|$)", re.DOTALL)
 _TEST_FILE = re.compile(
@@ -37,14 +39,25 @@ def is_check(command: str) -> bool:
 
     `pytest | tail` and `pytest || true` do not, since they succeed whatever pytest finds.
     """
-    lexer = shlex.shlex(
-        _HEREDOC.sub(r"\3", command.strip()).replace("\\\n", " "), posix=True, punctuation_chars=";&|\n"
-    )
+    return _checks(_deciding(command), command)
+
+
+def is_lookup(command: str) -> bool:
+    """Whether a check only looks at a file or an address, and runs none of the work."""
+    words = _unwrapped(_deciding(command))
+    return bool(words and _LOOKUPS.fullmatch(words[0].lstrip("(").rpartition("/")[2]))
+
+
+def _deciding(command: str) -> list[str]:
+    """The words of the part whose failure would fail the whole command, if there is one."""
+    text = _HEREDOC.sub(r"\3", command.strip()).replace("\\\n", " ").replace("&>", ">")
+    text = re.sub(r"\|\|\s*exit [1-9]\d?$", "", text.rstrip("; "))
+    lexer = shlex.shlex(text, posix=True, punctuation_chars=";&|\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:
         words = list(lexer)
     except ValueError:
-        return False
+        return []
     chain: list[list[str]] = [[]]  # the last statement, split at &&
     masked = False
     for word, previous in zip(words, ["", *words], strict=False):
@@ -61,13 +74,20 @@ def is_check(command: str) -> bool:
             chain[-1].append(word)
     while chain and chain[-1][:1] and chain[-1][0] in _HARMLESS:
         chain.pop()
-    return not masked and bool(chain) and _checks(chain[-1], command)
+    return chain[-1] if chain and not masked else []
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    while words and _WRAPPERS.fullmatch(words[0].lstrip("(")):
+        words = words[1:]
+    return words
 
 
 def _checks(words: list[str], whole: str) -> bool:
-    while words and _WRAPPERS.fullmatch(words[0].lstrip("(")):
-        words = words[1:]
-    if not words or {"--version", "--help", "--fix"} & set(words) or _NOT_CHECKING & set(words[1:3]):
+    if words[:1] == ["!"] and not is_lookup(whole):  # `! pytest` succeeds when the tests fail.
+        return False
+    words = _unwrapped(words)
+    if not words or _IDLE_FLAGS & set(words) or _NOT_CHECKING & set(words[1:3]):
         return False
     program = words[0].lstrip("(").rpartition("/")[2]
     if _INTERPRETER.fullmatch(program):

@@ -13,7 +13,7 @@ from snaffle.core import store
 from snaffle.core.errors import UsageError
 from snaffle.core.events import Started
 from snaffle.core.host import Host
-from snaffle.core.log import branch, read_events
+from snaffle.core.log import branch, is_open, read_events
 
 
 @click.command(
@@ -40,6 +40,8 @@ def command(conversation: str | None, listing: bool, to: int | None, only: str |
         return 0
     if not turns or not isinstance(events[0], Started) or (to or 1) > len(turns):
         raise UsageError(f"There are {len(turns)} turns to undo. `snaffle undo --list` shows them.")
+    if is_open(path):
+        raise UsageError(f"Conversation {path.parent.name} is still open. End that run first, then undo.")
     count = sum(only != "files" or not turn.files_undone for turn in turns[to - 1 :]) if to else 1
     where = Host(Path(events[0].workspace), host.env)
     opened = Conversation(where, path, lambda event: None)

@@ -60,6 +60,17 @@ class Checkpoints:
             text = shadow.git("diff-tree", *options, a, b, "--", *left_out, limit=_MAX_DIFF_BYTES)
             return text.decode(errors="replace")
 
+    def left_out(self, checkpoint: str, path: str) -> bool:
+        """Whether a path from the workspace was ignored at a checkpoint, itself or by a folder above it."""
+        with self._open() as shadow:
+            ignored = {name.rstrip(b"/") for name in shadow.uncovered(checkpoint)}
+            parts = (shadow.state.prefix + os.fsencode(path)).split(b"/")
+            if ignored.isdisjoint(b"/".join(parts[: n + 1]) for n in range(len(parts))):
+                return False
+            return (
+                shadow.run("cat-file", "-e", f"{checkpoint}:{os.fsdecode(b'/'.join(parts))}").exit_code != 0
+            )
+
     def restore(self, target: str) -> Restored:
         """Take the whole workspace back to `target`. What it replaces is kept as a checkpoint."""
         with self._open() as shadow:
