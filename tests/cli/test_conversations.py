@@ -195,3 +195,56 @@ def test_an_id_that_other_folders_use_too_means_this_folders(host, tmp_path):
         path.parent.mkdir(parents=True)
         path.touch()
     assert [store.find_log(each, "ci") for each in hosts] == paths
+
+
+@pytest.mark.needs("git")
+@pytest.mark.parametrize(("ending", "code"), [("", 0), ("; exit 3", 2)])
+def test_what_a_slash_command_runs_belongs_to_its_own_turn(snaffle, ending, code):
+    snaffle.write(".claude/commands/go.md", f"!`touch second{ending}`", snaffle.home)
+    snaffle.ask("--yes", script=[bash("touch first && test -e first"), "ok"])
+    snaffle.ask("--yes", "--continue", "--verify", "true", prompt="/go", script=["ok"], code=code)
+    for left in (["first"], []):
+        snaffle("undo")
+        assert [path.name for path in snaffle.work.iterdir()] == left
+
+
+@pytest.mark.needs("git")
+def test_a_prompt_that_is_turned_down_does_not_put_the_users_edits_into_the_last_turn(snaffle):
+    snaffle.ask("--yes", "--max-turns", 1, script=[bash("touch theirs")], code=3)
+    snaffle.write("mine", "")
+    hooks = '[[hooks.UserPromptSubmit]]\nhooks = [{ type = "command", command = "exit 2" }]'
+    snaffle.write(".config/snaffle/config.toml", hooks, snaffle.home)
+    snaffle.ask("--continue", "--yes", code=4)
+    snaffle("undo")
+    assert [path.name for path in snaffle.work.iterdir()] == ["mine"]
+
+
+@pytest.mark.needs("git")
+def test_undo_names_what_no_checkpoint_holds(snaffle):
+    snaffle.write(".gitignore", "local/\n")
+    names = ("local/a", "b", "../c")
+    writes = Answer(calls=[Call("Write", {"file_path": name, "content": "x"}) for name in names])
+    snaffle.ask("--yes", "--verify", "true", script=[writes, "ok"])
+    said = snaffle("undo", code=1).stdout
+    assert "Restored b" in said and "Left local/a: it is ignored" in said and "/c: it is outside" in said
+
+
+def test_undo_does_not_claim_a_turn_that_had_no_checkpoint(snaffle):
+    snaffle.write(".local/state/snaffle/checkpoints", "not a folder", snaffle.home)
+    snaffle.ask("--yes", script=[bash("touch made"), "ok"])
+    assert "cannot be restored" in snaffle("undo", code=2).stderr
+
+
+def test_a_loaded_skills_files_can_still_be_read_after_a_resume(snaffle):
+    snaffle.write(".claude/skills/k/SKILL.md", "---\nname: k\ndescription: d\n---\nSee r.md", snaffle.home)
+    reference = snaffle.write(".claude/skills/k/r.md", "REFERENCE", snaffle.home)
+    snaffle.ask(script=[call("Skill", skill="k"), "ok"])
+    snaffle.ask("--continue", script=[call("Read", file_path=str(reference)), "ok"])
+    assert "REFERENCE" in snaffle.events("CallFinished")[-1]["output"]["text"]
+
+
+def test_a_fork_in_another_folder_tells_the_model_so(snaffle, model, tmp_path):
+    name = snaffle.result(script=["ok"])["session_id"]
+    snaffle.work = snaffle.write("other/a", "", tmp_path).parent
+    snaffle.ask("--resume", name, "--fork-session", script=["ok"])
+    assert f"You now work in {snaffle.work}," in model.requests[-1].text

@@ -138,6 +138,12 @@ class CallPath:
                 raise Refused(decision.reason)
             if objection := kernel.objection(action):
                 raise Refused(objection)
+            if action.tool in WRITERS and kernel.conversation.redact.would_erase(
+                str(target(action, kernel.workspace.cwd)), str(action.input)
+            ):
+                raise Refused(
+                    "`[hidden: ...]` stands for a real key in that file. Edit only the other lines."
+                )
             said = by_hooks.get(position) or HookResult()
             if said.permission == "ask" and decision.verdict == "allow":
                 questions.append((action, Decision("ask", said.reason or "A hook asks for approval.")))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from snaffle.core import store
 from snaffle.core.errors import UsageError
-from snaffle.core.events import CallFinished, Delta, Emit, Event, Started
+from snaffle.core.events import CallFinished, Delta, Emit, Event, Noted, Started
 from snaffle.core.history import History
 from snaffle.core.host import Host
 from snaffle.core.keys import Redactor
@@ -43,13 +43,16 @@ class Conversation:
     @classmethod
     def fork(cls, host: Host, source: Path, listener: Emit, name: str | None = None) -> "Conversation":
         """A copy that goes its own way. Events keep their ids, since compactions refer to them."""
-        events = branch(read_events(source))[1:]
+        events = branch(read_events(source))
         forked = cls.start(
             host, store.log_path(host, name or store.new_id()), listener, forked_from=source.parent.name
         )
-        forked.log.copy(events)
+        forked.log.copy(events[1:])
         forked._unread = None
         forked._rebuild(forked.events())
+        if events and isinstance(first := events[0], Started) and first.workspace != str(host.workspace):
+            moved = f"You now work in {host.workspace}, not in {first.workspace}. Its files may differ."
+            forked.emit(Noted(moved, "fork", "fork"))
         return forked
 
     def events(self) -> list[Event]:

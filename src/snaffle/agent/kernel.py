@@ -170,6 +170,9 @@ class Kernel:
             self._compacted = event
         elif isinstance(event, Recorded) and event.topic == "folder":
             self.workspace.cwd = self._logged_folder = self.workspace.root / event.data["path"]
+        elif isinstance(event, Recorded) and event.topic == "skill":
+            skill = self.site.skills and self.site.skills.get(event.data["name"])
+            self.site.skill_folders.update([skill.path.parent] if skill else [])
 
     def log_folder(self) -> None:
         """After a resume the model still takes its last `cd` for granted."""

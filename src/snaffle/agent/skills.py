@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from snaffle.agent.subagents import delegate, role_named
 from snaffle.core.errors import ToolError, UsageError, suggest
-from snaffle.core.events import Noted, Notice
+from snaffle.core.events import Noted, Notice, Recorded
 from snaffle.core.messages import ToolSpec
 from snaffle.core.tool import Invocation, Output, Tool
 from snaffle.tools.library.skill import Skill
@@ -85,7 +85,7 @@ async def _use(kernel: "Kernel", skill: Skill, arguments: str) -> str:
 def _grant(kernel: "Kernel", skill: Skill) -> None:
     """What a skill's frontmatter changes, for the rest of this turn."""
     if not skill.is_command:
-        kernel.site.skill_folders.add(skill.path.parent)
+        kernel.emit(Recorded("skill", {"name": skill.name}))
     permissions, hooks = kernel.permissions, kernel.hooks
 
     def restore() -> None:

@@ -53,6 +53,15 @@ class Redactor:
             text = text.replace(key, f"[hidden: {name}]")
         return text
 
+    def would_erase(self, path: str, text: str) -> bool:
+        """Whether `text` has our placeholder for a key that the file really holds."""
+        keys = [os.fsencode(key) for key in self._keys if self(key) in text]
+        if not keys or not os.path.isfile(path):
+            return False
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            return any(key in line for line in file for key in keys)
+        return False
+
     def mask_file(self, path: str) -> None:
         """Overwrite the keys in a file, in place, since a running job may still be adding to it."""
         if not self._keys:
