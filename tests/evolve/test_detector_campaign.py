@@ -7,8 +7,9 @@ import pytest
 from evolve.world import Killed, Simulated, campaign, evolve, has, journal, topic, write_tasks
 
 from snaffle.core.errors import SnaffleError, UsageError
-from snaffle.evolve.library import read_evidence
-from snaffle.evolve.records import Rollout
+from snaffle.evolve.library import Credit, evidence_for, read_evidence, write_folder
+from snaffle.evolve.records import Proposal, Rollout
+from snaffle.evolve.snapshot import Patch, digest
 from snaffle.evolve.wording import forecast, report
 
 
@@ -182,6 +183,31 @@ def test_a_campaign_resumes_only_as_it_started(host):
     shutil.rmtree(host.workspace / "tasks" / "gate-03")
     with pytest.raises(UsageError, match="splits have changed"):
         evolve(host, Simulated(needs_format), rollouts=20)
+
+
+def test_a_lower_cap_ends_the_search_early_but_never_cuts_the_final_test(host):
+    def kill(key, value):
+        if key.startswith("generation/1"):
+            raise Killed
+
+    engine, options = Simulated(needs_format), {"dev_trials": 1, "test_trials": 1}
+    with pytest.raises(Killed):
+        evolve(host, engine, listener=kill, **options)
+    spent = len(engine.ran)
+    with pytest.raises(UsageError, match="too low for what is spent"):
+        evolve(host, engine, rollouts=spent + 39, **options)
+    summary = evolve(host, engine, rollouts=spent + 40, **options)
+    assert (summary.rollouts, summary.result.rollouts, summary.result.lost) == (spent + 40, 40, 0)
+
+
+def test_R7_evidence_cannot_write_outside_its_harness(host):
+    files = {"harness.toml": "version = 1\n"}
+    proposal = Proposal(title="Old", module="loop", kind="code")
+    credit = Credit(proposal=proposal, model="ollama/old", undo=Patch({"file:../../../stray.txt": "x"}))
+    write_folder(host.workspace / "theirs", files, evidence_for(digest(files), "ollama/old", (credit,), None))
+    with pytest.raises(UsageError, match="not a path inside a harness"):
+        evolve(host, Simulated(needs_format), harness="./theirs", dev_trials=1)
+    assert not list(host.workspace.parent.rglob("stray.txt"))
 
 
 def test_R3_a_second_use_of_the_test_split_is_labelled(host):

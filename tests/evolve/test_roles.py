@@ -228,3 +228,8 @@ def test_R9_killed_at_every_journal_write_no_role_is_asked_twice(host):
             continue
     assert resumed.candidates == whole.candidates and len(asked) == 1
     assert journal(host).under("finding/", Finding) == journal(host, "whole").under("finding/", Finding)
+
+
+def test_a_proposal_that_the_budget_does_not_reach_is_reported(host):
+    summary, cast = play(host, FIX, rollouts=3)
+    assert fate(summary) == ("untried", None, "--max-rollouts allows no more.") and not cast.prompts["editor"]

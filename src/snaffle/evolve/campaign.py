@@ -24,9 +24,9 @@ from snaffle.evolve.judging import judge
 from snaffle.evolve.lab import Lab
 from snaffle.evolve.library import Credit, HeldOut, publish
 from snaffle.evolve.lineage import Lineage
-from snaffle.evolve.meter import Amount
+from snaffle.evolve.meter import Amount, total
 from snaffle.evolve.plan import Config, Plan, make_plan, split_up
-from snaffle.evolve.records import Frozen, Generation
+from snaffle.evolve.records import Frozen, Generation, Rollout
 from snaffle.evolve.roles import Roles
 from snaffle.evolve.search import Search
 from snaffle.evolve.summary import Summary, summarise
@@ -76,6 +76,8 @@ class Campaign:
         self.plan = make_plan(self.config, self._tasks, int(sitting.caps.rollouts))
         source = sources.find(config.harness, host)
         source.verify()
+        if any(name.endswith("/instruction.md") for name in source.files):
+            raise UsageError(f"{source.path.parent} holds tasks too. Give the harness a folder of its own.")
         self._start = sources.snapshot_of(source, host)
         if problem := does_not_load(self._start):
             raise UsageError(f"The harness {config.harness}: {problem}")
@@ -122,6 +124,9 @@ class Campaign:
 
     async def _work(self, lab: Lab) -> None:
         book = lab.journal
+        tested = total(book.under("rollout/test/", Rollout).values())
+        if "result" not in book and (flag := lab.meter.passed_by(Amount().plus(tested, -1))):
+            raise UsageError(f"{flag} is too low for what is spent and the final test together. Raise it.")
         book.put("inherited", self.inherited)
         inherited = book.get("inherited", tuple[Credit, ...]) or ()
         local = self.choice.on_loopback or self.choice.service.embedded

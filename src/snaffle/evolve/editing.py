@@ -34,7 +34,8 @@ class Editor:
     ) -> tuple[Change, Refusal | None]:
         """The editor starts from `base` with the changes `beside`. Each repair meets every gate afresh."""
         lab, draft = self._lab, base.apply(*(change.patch for change in beside))
-        areas = scope.AREAS if lab.config.strategy == "joint" else scope.allowed_areas(proposal)
+        joint = [*lab.config.modules, "practices", "runbook"]
+        areas = joint if lab.config.strategy == "joint" else scope.allowed_areas(proposal)
         evidence = [finding for finding in self._analysis.findings if finding.id in proposal.findings]
         to_read = briefs.reference(area for area in areas if area in MODULES) | {
             f"evidence/{number}-{label}.txt": briefs.transcript(lab.events(run))

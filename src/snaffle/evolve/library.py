@@ -98,6 +98,8 @@ def verify(folder: Path, expected: str) -> None:
 
 def write_folder(folder: Path, files: dict[str, str], evidence: Evidence | None = None) -> None:
     """Make a folder that is not there yet, whole or not at all."""
+    if strays := [name for name in files if {"", ".", ".."}.intersection(name.split("/"))]:
+        raise UsageError(f"{strays[0]!r} is not a path inside a harness. Correct its {EVIDENCE}.")
     draft = folder.with_name(f".draft-{os.urandom(6).hex()}")
     try:
         for name, text in files.items():

@@ -56,7 +56,7 @@ class Meter:
     @contextlib.asynccontextmanager
     async def reserve(self, worst: Amount) -> AsyncIterator[None]:
         worst = worst.finite()
-        while flag := self._passed_by(worst):
+        while flag := self.passed_by(worst):
             if not self._held:
                 raise OutOfBudget(f"{flag} allows no more")
             self._released.clear()
@@ -71,6 +71,7 @@ class Meter:
     def charge(self, record: Rollout | RoleCall) -> None:
         self.spent = self.spent.plus(total([record]))
 
-    def _passed_by(self, worst: Amount) -> str | None:
+    def passed_by(self, worst: Amount) -> str | None:
+        """The flag of a cap that this much more would pass."""
         needed = map(math.fsum, zip(self.spent, self.kept, worst, *self._held, strict=True))
         return next((f for f, n, cap in zip(_FLAGS, needed, self._caps, strict=True) if n > cap + 1e-9), None)

@@ -114,7 +114,7 @@ class Decision(Record, frozen=True):
     """Under `decision/`: the fate of one candidate. One that is `offered` awaits a person."""
 
     changes: tuple[Change, ...]
-    fate: Literal["promoted", "rejected", "offered", "conflict"]
+    fate: Literal["promoted", "rejected", "offered", "conflict", "untried"]
     gate: Gate | None = None  # that stopped it
     why: str = ""
     base: str = ""

@@ -37,13 +37,16 @@ _LARGEST_FILE = 100_000
 class Roles:
     def __init__(self, host: Host, models: dict[str, str], main: Settings, base_url: str | None) -> None:
         """A role on the task model's provider shares its address, unless `base_url` names another."""
-        self._host, self._flags, self._choices = host, {}, {}
+        self._host, self._flags, self._choices, self._envs = host, {}, {}, {}
         for role, name in models.items():
             settings = Settings(model=name, base_url=base_url) if base_url else main
             choice: Choice = choose(settings, host, name)
             shared = choice.provider == choose(settings, host).provider
             self._choices[role] = choice
             self._flags[role] = {"model": name, "base_url": settings.base_url if shared else None}
+            # These variables speak of the task model, and must not send another provider's key its way.
+            others = ("SNAFFLE_MODEL", "SNAFFLE_BASE_URL", *(() if shared else ("SNAFFLE_API_KEY",)))
+            self._envs[role] = {key: value for key, value in host.env.items() if key not in others}
 
     def __contains__(self, role: str) -> bool:
         return role in self._choices
@@ -91,7 +94,7 @@ class Roles:
                     agent.send(Cancel())
 
         options = Options({k: v for k, v in flags.items() if v is not None}, tools=[*map(as_tool, tools)])
-        async with Agent(Host(folder, self._host.env), options, count) as agent:
+        async with Agent(Host(folder, self._envs[role]), options, count) as agent:
             result = await agent.run(Prompt(well_formed(prompt)))
         if result.cause == "usage":
             raise UsageError(f"The {role}: {result.reason}")

@@ -8,7 +8,6 @@ from snaffle.evolve.records import Proposal
 from snaffle.evolve.snapshot import Patch, Snapshot
 from snaffle.harness.lookup import MODULES
 
-AREAS = (*MODULES, "practices", "runbook")
 _FILE = re.compile(
     rf"file:(?:({'|'.join(MODULES)})/\w{{1,60}}\.py|(practices|runbook)s?/\w[\w-]{{0,60}}\.(?:ya?ml|toml))",
     re.ASCII,

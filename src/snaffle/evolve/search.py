@@ -16,7 +16,7 @@ from snaffle.evolve.meter import OutOfBudget
 from snaffle.evolve.plan import LEAST_GATE, dev_allowance
 from snaffle.evolve.records import Change, Decision, Generation, Proposal, Study
 from snaffle.evolve.screening import Bundle, Screen, bundle, with_changes
-from snaffle.evolve.snapshot import Snapshot
+from snaffle.evolve.snapshot import Patch, Snapshot
 from snaffle.evolve.transfer import Transfer, measure_transfer
 
 
@@ -132,11 +132,14 @@ class Search:
         """What a model wrote is never bundled, or a real fix could carry a memorised answer through."""
         lab, lineage = self._lab, self._lineage
         needed = screen.size + LEAST_GATE * self._proving if lab.config.gates == "all" else EXECUTION_TASKS
-        if (self._proving and lineage.gates_left < 1) or lab.rollouts_left(key) < needed:
-            return
         may_conflict = lab.config.gates == "all" and proposal.aim == "fix"
 
         async def decide() -> Decision:
+            no_gate = self._proving and lineage.gates_left < 1
+            if no_gate or lab.rollouts_left(key) < needed:
+                wish = Change(proposal=proposal, by="editor", patch=Patch())
+                why = f"{'--max-gates' if no_gate else '--max-rollouts'} allows no more."
+                return Decision(changes=(wish,), fate="untried", why=why)
             base = lineage.head.snapshot
             change, refusal = await self._editor.write(key, proposal, base, screen.study.tasks, beside)
             if refusal:

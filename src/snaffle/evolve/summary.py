@@ -161,7 +161,7 @@ def _roles(config: Config) -> dict[str, str]:
 def _notes(book: Entries, config: Config, plan: Plan, candidates: list[Candidate]) -> list[str]:
     notes = []
     authors = {part.by for one in candidates if one.fate == "promoted" for part in one.parts}
-    if "editor" not in authors:
+    if "editor" not in (authors or config.roles):
         notes.append(
             "The campaign chose among built-in mechanisms. Nothing that it promoted is new code or text."
         )

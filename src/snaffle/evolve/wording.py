@@ -45,7 +45,7 @@ def gate_line(test: Test) -> str:
 def fate_line(candidate: Candidate) -> str:
     if candidate.fate == "promoted":
         return f"Promoted as generation {candidate.generation}. {candidate.why}".strip()
-    where = {"offered": f"Offered in {candidate.folder}", "conflict": "In conflict"}
+    where = {"offered": f"Offered in {candidate.folder}", "conflict": "In conflict", "untried": "Not tried"}
     return f"{where.get(candidate.fate, f'Rejected at {candidate.gate}')}. {candidate.why}"
 
 

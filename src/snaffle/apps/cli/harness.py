@@ -8,6 +8,7 @@ import click
 from snaffle.apps.cli.dispatch import say, this_host
 from snaffle.core.errors import UsageError
 from snaffle.core.host import Host
+from snaffle.core.settings import Settings
 from snaffle.evolve import adoption, sources
 from snaffle.evolve.library import write_folder
 from snaffle.evolve.snapshot import MAIN, digest, is_flat, unified_diff
@@ -80,6 +81,8 @@ def _adopt(harness: str, yes: bool) -> None:
     _consent(source, yes)
     folder = adoption.install(host, adoption.DEFAULT, source)
     say(f"\nIt is now your default, in {folder}. `snaffle harness revert` undoes this.")
+    if (chosen := _settings(host).harness) != adoption.DEFAULT:
+        say(f"Your settings here choose the harness {chosen}. Remove that line for the default to apply.")
 
 
 @command.command("revert")
@@ -184,12 +187,20 @@ def _evidence(source: Source, host: Host) -> list[str]:
     return lines
 
 
-def _usual_model(host: Host) -> str | None:
+def _settings(host: Host) -> Settings:
     from snaffle.guard import config
+
+    try:
+        return config.load(host, {}, None).settings
+    except UsageError:  # A run will say what is wrong with them.
+        return Settings()
+
+
+def _usual_model(host: Host) -> str | None:
     from snaffle.models.choice import choose
 
     try:
-        choice = choose(config.load(host, {}, None).settings, host)
+        choice = choose(_settings(host), host)
     except UsageError:
         return None
     return choice.name if choice.asked else choice.provider
