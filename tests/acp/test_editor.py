@@ -191,7 +191,7 @@ async def test_permissions_and_modes(snaffle):
             "acceptEdits",
         ]
     assert sorted(path.name for path in snaffle.work.iterdir()) == ["acceptEdits", "yes"]
-    assert "Plan mode is over" in model.requests[-2].last
+    assert "Plan mode is off" in model.requests[-2].last
 
 
 @drive
@@ -216,7 +216,7 @@ async def test_a_patch_and_a_subagents_question_are_shown(snaffle):
         editor.answers = ["allow_once"] * 2
         await editor.say("Go")
     assert "Plan mode is on" in snaffle.model.requests[0].last
-    assert "Plan mode is over" in snaffle.model.requests[1].last
+    assert "Plan mode is off" in snaffle.model.requests[1].last
     edit, subagent, asked = [c for c in editor.calls() if not c["title"].startswith("Your check")]
     assert [(Path(d["path"]).name, d.get("old_text"), d["new_text"]) for d in edit["content"]] == [
         ("new.txt", None, "fresh\n"),

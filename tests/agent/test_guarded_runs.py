@@ -25,6 +25,14 @@ def test_with_no_sandbox_and_no_yes_a_run_only_reads(snaffle, model):
     assert [denial["tool_name"] for denial in result["permission_denials"]] == ["Write", "Bash"]
 
 
+def test_a_saved_address_is_not_sent_another_providers_key(snaffle, model):
+    saved = f'model = "vllm/mine"\nbase_url = "{model.url("openai-chat")}"'
+    snaffle.write(".config/snaffle/config.toml", saved, snaffle.home)
+    snaffle.env["ANTHROPIC_API_KEY"] = "sk-ant-0123456789abcdef"
+    assert "127.0.0.1" in snaffle("doctor", "--model", "vllm/other").stdout
+    assert "127.0.0.1" not in snaffle("doctor", "--model", "anthropic").stdout
+
+
 def test_deny_rules_and_plan_mode_hold_under_yes(snaffle, model):
     snaffle.write("x", "")
     snaffle.ask("--yes", "--disallowedTools", "Bash(rm *),Write", script=[bash("true && env rm x"), "ok"])

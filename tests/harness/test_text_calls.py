@@ -29,7 +29,7 @@ def test_default_adds_a_grammar_an_example_the_files_and_feedback(snaffle, model
     assert first.json["grammar"].startswith("root ::=") and len(first.text) < 1000
     assert first.last == "Files: a.txt\n\n$ cat a.txt\none\n\nEdit a.txt"
     assert "did not change" in missed.last and "The command failed" in failed.last
-    assert changed.last == "a.txt changed:\n-one\n+two"
+    assert changed.last.startswith("a.txt changed:\n-one\n+two\nIt worked.")
 
 
 @pytest.mark.needs("git")
@@ -41,6 +41,14 @@ def test_the_turn_ends_as_soon_as_a_failing_check_passes(snaffle, model):
     assert "$ cat it.py\nX = 1" in model.requests[0].last and "$ cat test_it.py" not in model.requests[0].last
     assert "AssertionError: 2" in model.requests[1].last
     assert (result["verification"], result["num_turns"]) == ("verified", 2)
+
+
+@pytest.mark.needs("git")
+def test_attempts_are_short_and_later_ones_are_sampled_more_freely(snaffle, model):
+    script = [block(f"touch {n}") for n in range(8)]
+    result = snaffle.result("--yes", "--verify", "false", "--attempts", 2, script=script, code=4, **SMALL)
+    assert [request.json["temperature"] for request in model.requests] == [0.2] * 4 + [0.8] * 4
+    assert model.requests[4].text == model.requests[0].text and result["changed_files"] == list("4567")
 
 
 @pytest.mark.needs("git")

@@ -191,7 +191,7 @@ def test_any_name_has_a_profile(model):
 def test_the_small_profile():
     small = Profiles().named("small")
     assert (small.call_format, small.tools, small.images) == ("text", ("Bash",), False)
-    assert (small.context_window, small.max_output, small.temperature) == (8192, 512, 0.2)
+    assert (small.context_window, small.max_output, small.temperature) == (8192, 320, 0.2)
 
 
 @pytest.mark.parametrize(

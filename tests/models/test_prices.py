@@ -90,5 +90,5 @@ def test_the_list_shows_defaults_limits_and_prices_but_no_key(host):
     assert providers["local"]["prices"]["output"] == 0 and providers["gemini"]["key_set"] == "GEMINI_API_KEY"
     rows = [line.split() for line in table.splitlines()]
     assert ["ollama", "qwen3-coder", "qwen-coder", "not", "needed", "unknown"] in rows
-    assert ["small", "8,192", "512", "replace", "text"] in [row[:5] for row in rows]
+    assert ["small", "8,192", "320", "replace", "text"] in [row[:5] for row in rows]
     assert "secret" not in table + data

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from snaffle.agent import toolkit
+from snaffle.agent import modes, toolkit
 from snaffle.agent.calls import CallPath
 from snaffle.agent.changes import Changes
 from snaffle.agent.conversation import Conversation
@@ -215,6 +215,7 @@ class Kernel:
             [*configured.example, *history.messages],
             configured.tools,
             configured.grammar,
+            retry=history.retrying,
             cache_key=self.conversation.id,
             rewritten=history.rewritten and history.rewritten + len(configured.example),
             # With another model at hand, an outage is not worth waiting out.
@@ -240,6 +241,8 @@ class Kernel:
         await self.report_compaction()
         for supervisor in self.supervisors:
             await supervisor.before_request()
+        if self.role is None:
+            modes.tell(self)
         while self.inbox:
             self.emit(self.inbox.pop(0))
 

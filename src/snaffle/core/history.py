@@ -49,6 +49,7 @@ class History:
         self.notes: dict[str, Noted] = {}  # the latest under each key
         self.rewritten = 0  # how many messages were written under another prefix
         self.tokens = 0  # the size of the next request, as far as it is known
+        self.retrying = False  # an attempt at the present prompt has been rolled back
         self._guessed = 0
         self._held: list[Entry] = []
         self._prefixes: dict[str, object] = {}
@@ -67,6 +68,7 @@ class History:
             case CallFinished():
                 self._finish(event)
             case Prompted():
+                self.retrying &= event.steer
                 self._say(Entry(event.id, event.message, "steer" if event.steer else "prompt"))
             case Noted():
                 if event.key:
@@ -80,6 +82,7 @@ class History:
                 self._prefixes[event.profile], self.configured = prefix, event
                 self._recount()
             case Compacted():
+                self.retrying |= event.kind == "restart"
                 self.entries = self._trimmed(event) if event.kind == "trim" else self._cut(event)
                 self.messages = [entry.message for entry in self.entries]
                 self.rewritten = len(self.messages)

@@ -24,6 +24,7 @@ class Request(Struct, frozen=True):
     cache_key: str = ""
     rewritten: int = 0
     max_output: int | None = None
+    retry: bool = False  # an earlier attempt failed, so a different answer is wanted
     deadline: float | None = None  # on `time.monotonic`; an outage is waited out until then
 
 

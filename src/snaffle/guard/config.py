@@ -131,7 +131,9 @@ def _apply_trust(
         dropped = [key for key, value in layer.values.items() if not _tightens(key, value, usual)]
         for key in dropped:
             value = layer.values.pop(key)
-            if key in ("verify", "runbook") and value and key not in given[0].values:
+            # A harness of the project's own can name a runbook.
+            gates = key in ("verify", "runbook") or (key == "harness" and value not in ("default", "minimal"))
+            if gates and value and key not in given[0].values:
                 config.skipped_checks.append(f"{key} = {value!r} in {layer.source}")
         allows = [rule for rule in layer.rules if not rule.broad]
         others = {"allow rules": allows, "hooks": layer.hooks, "env": layer.env, **layer.switches}
@@ -156,10 +158,18 @@ def _tightens(key: str, value: Any, usual: dict[str, Any]) -> bool:
     return key in _HARMLESS or value == current or (key == "yes" and not value)
 
 
+def _provider(values: dict[str, Any]) -> str:
+    return str(values.get("model") or "").partition("/")[0].strip().lower()
+
+
 def _merge(config: Config, layers: list[Layer], policy: list[Layer]) -> None:
     """`layers` come strongest first."""
     values: dict[str, Any] = {}
     for layer in reversed(layers):
+        # An address was given for one provider, and must not be sent the key of another.
+        paired = "base_url" in values and config.origins["base_url"] == config.origins.get("model")
+        if paired and _provider(layer.values) not in ("", _provider(values)):
+            del values["base_url"]
         for key, value in layer.values.items():
             if key in values and isinstance(value, tuple):
                 value = tuple(dict.fromkeys(value + values[key]))

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 from snaffle.core.events import Check
 from snaffle.core.text import shorten
@@ -27,10 +28,16 @@ def is_test_file(path: str) -> bool:
     return bool(_TEST_FILE.search(path))
 
 
-def failure_report(check: Check, chars: int) -> str:
-    """A failed check for the model, without the rules, carets and timings that test runners draw."""
+def failure_report(check: Check, chars: int, root: Path | None = None) -> str:
+    """A failed check for the model, without the rules, carets and timings that test runners draw.
+
+    With `root` it is for a small model: paths are short, and there is no command for it to keep rerunning.
+    """
     output = re.sub(r"(?m)^[-=_~^. \t]*\n| in \d+\.\d+s", "", f"{check.output}\n").strip()
     how = "timed out" if check.exit_code is None else "fails"
+    if root:
+        output = re.sub(r"(?m)^(Traceback|Ran \d+ test|FAILED \(|[.FEs]+$).*\n?", "", output).strip()
+        return f"The check {how}:\n{shorten(output.replace(f'{root}/', ''), chars)}".strip()
     return f"`{check.command}` {how}.\n{shorten(output, chars)}".strip()
 
 

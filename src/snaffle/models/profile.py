@@ -44,6 +44,7 @@ class Profile(Section, frozen=True):
     max_output: Count = 16_000
     images: bool = True
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    retry_temperature: Annotated[float, Meta(ge=0, le=2)] | None = None  # in attempts after the first
     prices: Prices | None = None
 
     thinks: bool = False  # ask for reasoning even when no effort is set

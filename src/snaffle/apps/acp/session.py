@@ -23,7 +23,6 @@ from snaffle.core.events import (
     Delta,
     Event,
     Finished,
-    Noted,
     Notice,
     Prompted,
     Replied,
@@ -46,8 +45,6 @@ _OWN_COMMANDS = {
     "compact": ("Summarise the older steps.", "what to keep"),
     "undo": ("Take back the last prompt and its changes.", ""),
 }
-_PLANNING = "Plan mode is on: only read, and present a plan."
-_PLANNED = "Plan mode is over: changes are allowed."
 _ANSWERS: dict[str, Literal["once", "always"]] = {"once": "once", "always": "always"}
 _STOP_REASONS: dict[str, Literal["max_tokens", "max_turn_requests", "refusal", "cancelled"]] = {
     "interrupted": "cancelled",
@@ -109,16 +106,7 @@ class Session:
         if not (mode := next((mode for mode in self._modes() if mode == name), None)):
             raise UsageError(f"There is no mode {name!r} here. {suggest(name, self._modes())}")
         self._permissions.mode = mode
-        self._tell_mode()
         self._post(schema.CurrentModeUpdate(current_mode_id=mode, session_update="current_mode_update"))
-
-    def _tell_mode(self) -> None:
-        """What the model last heard may be out of date after a switch, a reload or an undo."""
-        inbox, told = self._kernel.inbox, self._kernel.history.notes.get("mode")
-        inbox[:] = [note for note in inbox if not (isinstance(note, Noted) and note.key == "mode")]
-        words = _PLANNING if self._permissions.mode == "plan" else _PLANNED
-        if words != (told.text if told else _PLANNED):
-            inbox.append(Noted(words, "user", "mode"))
 
     def _modes(self) -> list[Mode]:
         if self._kernel.settings.yes:  # Nothing would be asked, whatever a mode's name said.
@@ -153,7 +141,6 @@ class Session:
             lines += [f"- Left {path}: {why}" for path, why in undone.skipped]
             self._post(self._updates.remark("\n".join(lines)))
         else:
-            self._tell_mode()
             return await self._agent.run(prompt)
         self._post(self._usage())
         return None

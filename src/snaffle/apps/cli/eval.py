@@ -19,7 +19,7 @@ from snaffle.apps.cli.dispatch import say, this_host
 from snaffle.core.errors import BudgetExceeded, SnaffleError, UsageError
 from snaffle.core.events import Delta, Event, Notice
 from snaffle.core.host import Host
-from snaffle.core.settings import Effort
+from snaffle.core.settings import Effort, Settings
 from snaffle.core.text import printable
 from snaffle.evaluate import harnesses
 from snaffle.evaluate.engine import ENGINES, Engine, EngineOptions, engine_named
@@ -27,7 +27,7 @@ from snaffle.evaluate.estimate import cost_range
 from snaffle.evaluate.job import Caps, Job
 from snaffle.evaluate.local.settings import accept_folders
 from snaffle.evaluate.relay.routes import Route, planned_route, uses_model
-from snaffle.evaluate.results import JobRecord
+from snaffle.evaluate.results import JobRecord, load
 from snaffle.evaluate.task import SPLITS, Task
 from snaffle.evaluate.taskset import load_tasks
 from snaffle.evaluate.trial import Setup, TrialRecord
@@ -80,6 +80,7 @@ in errors, 2 wrong usage, 3 a cap was reached, 130 interrupted."""
 @click.option("--harbor-flags", default="", metavar="TEXT", help="More flags for `harbor run`.")
 @click.option("--allow-folder", multiple=True, type=_FOLDER, help="Let tasks that ask for it read this.")
 @click.option("--agent-folder", multiple=True, type=_FOLDER, help="Show it read-only, as for another agent.")
+@click.option("--judge", metavar="PROVIDER/NAME", help="Have this model score each trajectory afterwards.")
 @click.option("--dry-run", is_flag=True, help="Show the plan and its cost, and stop.")
 def command(source: str, out: str, **given: Any) -> int:
     """Run agents on tasks, and score them.
@@ -119,6 +120,8 @@ def command(source: str, out: str, **given: Any) -> int:
         if job.progress.finished:
             _tell(f"Resuming: {job.progress.finished} of {job.progress.planned} trials are finished.")
         interrupted = asyncio.run(_run(job, engine, setups, given["jobs"], caps))
+        if given["judge"] and not interrupted and not job.record.stopped:
+            _judge(job, host.resolve(out), host, given)
         _report(job, host.resolve(out))
     if interrupted:
         _tell("Interrupted. Run the same command to resume.")
@@ -127,6 +130,20 @@ def command(source: str, out: str, **given: Any) -> int:
         message = f"{job.record.stopped} Run it again to resume."
         raise BudgetExceeded("eval", message) if job.out_of_budget else SnaffleError(message)
     return 1 if job.progress.errors else 0
+
+
+def _judge(job: Job, out: Path, host: Host, given: dict[str, Any]) -> None:
+    """It shares the run's address if it has the same provider, and spends what the run has left."""
+    from snaffle.evaluate.judge import judge_run
+
+    provider = given["judge"].partition("/")[0]
+    urls = [s.base_url for s in job.record.setups if s.base_url and s.model.partition("/")[0] == provider]
+    settings = Settings(model=given["judge"], base_url=urls[0] if urls else None)
+    left = given["max_budget_usd"] and given["max_budget_usd"] - sum(r.cost or 0 for r in load(out))
+    try:
+        _tell(asyncio.run(judge_run(out, settings, host, given["jobs"], left)))
+    except SnaffleError as error:
+        _tell(f"The trials were not judged: {error}")
 
 
 def _refuse_blanks(given: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from snaffle.agent import inspection, modes
+from snaffle.agent import inspection
 from snaffle.agent.exports.text import money, one_line, token_summary
 from snaffle.apps.tui import diffs, switching
 from snaffle.apps.tui.inputs import Submitted
@@ -96,7 +96,7 @@ async def _compact(session: "Session", focus: str) -> None:
 async def _plan(session: "Session", task: str) -> None:
     kernel = session.live.kernel
     planning = bool(task) or kernel.permissions.mode != "plan"
-    modes.switch(kernel, "plan" if planning else "default")
+    kernel.permissions.mode = "plan" if planning else "default"
     on = "Plan mode: the model can only read. /plan or Shift-Tab ends it."
     session.transcript.say(on if planning else "Plan mode is off.")
     if task:

@@ -119,7 +119,6 @@ class Session:
             self.transcript.replay(events)
         for event in early:
             self.transcript.show(event)
-        modes.switch(kernel, kernel.permissions.mode)  # The model may have been told of another.
         self.runbook.read(events, inspection.runbook_of(kernel))
         self.screen.editor.commands = commands.listing(inspection.skill_commands(kernel))
         self.screen.editor.suggest()  # for what was typed while it was loading
@@ -210,7 +209,7 @@ class Session:
             case "rewind":
                 self.submit(Submitted("/rewind", "/rewind"))
             case "mode" if self.agent:
-                modes.switch(self.agent.kernel, modes.following(self.agent.kernel))
+                self.agent.kernel.permissions.mode = modes.following(self.agent.kernel)
             case "unfold":
                 self.transcript.unfolded = not self.transcript.unfolded
                 self.screen.flash("Showing all; Ctrl-O folds it again" if self.transcript.unfolded else "")

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
-from snaffle.agent import conversations, inspection, model_setup, modes
+from snaffle.agent import conversations, inspection, model_setup
 from snaffle.agent.exports.text import one_line
 from snaffle.agent.options import Options
 from snaffle.apps.tui import pickers
@@ -43,7 +43,7 @@ async def _switch(session: "Session", options: Options, replay: bool = True) -> 
         raise
     finally:
         if before and session.agent:
-            modes.switch(session.agent.kernel, before.permissions.mode)
+            session.agent.kernel.permissions.mode = before.permissions.mode
 
 
 def _other(session: "Session", **changes: Any) -> Options:
@@ -123,7 +123,6 @@ async def _go_back(session: "Session", turns: int, files: bool, conversation: bo
     for name, reason in undone.skipped:
         say(f"Left {name}: {reason}", "yellow", "!")
     session.runbook.read(agent.kernel.conversation.events(), inspection.runbook_of(agent.kernel))
-    modes.switch(agent.kernel, agent.kernel.permissions.mode)  # The note on the mode may have gone too.
     if conversation:
         session.screen.editor.give_back([undone.prompt])
 

@@ -269,7 +269,8 @@ async def _ended(process: Child, timeout: float | None) -> bool:
     if process.poll() is None:
         descriptor = os.pidfd_open(process.pid)
         try:
-            await _readable(descriptor, timeout)
+            if await _readable(descriptor, timeout):
+                process.wait()  # Under a tracer, the status comes a moment after the exit.
         finally:
             os.close(descriptor)
     return process.poll() is not None

@@ -13,7 +13,6 @@ import shutil
 import ssl
 import sys
 import sysconfig
-import tarfile
 import time
 from collections.abc import Callable, Iterator
 from importlib import metadata
@@ -64,17 +63,6 @@ def stage(host: Host) -> Path:
     return folder
 
 
-def tarball(host: Host) -> Path:
-    """The same as a gzipped tar file, with `bin/` at its top."""
-    folder = stage(host)
-
-    def pack(draft: Path) -> None:
-        with tarfile.open(draft, "w:gz", compresslevel=1) as tar:
-            tar.add(folder, ".", filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname=""))
-
-    return _once(folder.with_suffix(".tgz"), pack)
-
-
 def _once(path: Path, make: Callable[[Path], None]) -> Path:
     if path.exists():
         return path
@@ -84,7 +72,6 @@ def _once(path: Path, make: Callable[[Path], None]) -> Path:
         for old in [each for each in path.parent.iterdir() if each.is_dir()]:
             if old.suffix == ".draft" or time.time() - old.stat().st_mtime > _KEPT_SECONDS:
                 shutil.rmtree(old, ignore_errors=True)
-                old.with_suffix(".tgz").unlink(missing_ok=True)
         if not path.exists():
             make(draft := path.with_name(f"{path.name}.draft"))
             draft.rename(path)

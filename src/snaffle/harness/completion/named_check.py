@@ -14,6 +14,7 @@ from snaffle.harness.protocols import GO, Verdict
 class NamedCheck(CompletionMechanism):
     class Params(Section, frozen=True):
         chars: Annotated[int, Meta(ge=100, le=20_000)] = 4_000
+        brief: bool = False
 
     params: Params
 
@@ -21,4 +22,7 @@ class NamedCheck(CompletionMechanism):
         check = await self.kernel.named_check()
         if check is None or check.exit_code == 0:
             return GO
-        return Verdict("refuse", f"Not done: {failure_report(check, self.params.chars)}\nFix the cause.")
+        root = self.kernel.workspace.root if self.params.brief else None
+        return Verdict(
+            "refuse", f"Not done. {failure_report(check, self.params.chars, root)}\nFix the cause."
+        )

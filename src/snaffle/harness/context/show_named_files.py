@@ -26,8 +26,7 @@ class ShowNamedFiles(ContextMechanism):
         workspace, parts, names = self.kernel.workspace, [], [task]
         check = await self.kernel.named_check()
         if check and check.exit_code != 0:
-            report = failure_report(check, self.params.chars).replace(f"`{check.command}`", "The check", 1)
-            parts.append(report.replace(f"{workspace.root}/", "") + "\n")
+            parts.append(failure_report(check, self.params.chars, workspace.root) + "\n")
             # A small model copies what it is shown, so it gets the code under test and not the test.
             for name, text in named_files(workspace, check.output, _LARGEST_TEST).items():
                 names += (

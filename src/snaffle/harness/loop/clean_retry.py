@@ -35,7 +35,7 @@ class CleanRetry(LoopMechanism):
         return self._attempt < self.kernel.settings.attempts
 
     async def reflect(self, results: Sequence[CallFinished]) -> Verdict:
-        if not self._may_retry or self._steps % self.params.steps:
+        if self.kernel.settings.attempts == 1 or self._steps % self.params.steps:
             return GO
         check = await self.kernel.named_check()
         return stuck(f"It took {self._steps} steps.") if check and check.exit_code != 0 else GO

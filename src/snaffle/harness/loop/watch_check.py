@@ -48,5 +48,6 @@ class WatchCheck(LoopMechanism):
             return GO
         if check.exit_code == 0:
             return DONE
-        report = failure_report(check, self.params.chars)
-        return GO if report == failure_report(before, self.params.chars) else Verdict("nudge", report)
+        root = self.kernel.workspace.root
+        was, report = (failure_report(one, self.params.chars, root) for one in (before, check))
+        return Verdict("nudge", "The check still fails." if report == was else report)

@@ -15,8 +15,9 @@ from snaffle.core.tool import Invocation, Output
 from snaffle.harness.named_files import named_files
 from snaffle.harness.observation.standard import ObservationMechanism
 
+WORKED = 'It worked. If the task is finished, reply "Done."'
 _LARGEST_FILE = 100_000
-_EDITS_IN_PLACE = re.compile(r"\b(sed|perl)\b[^|;&]* -\w*i")
+_EDITS = re.compile(r"\b(sed|perl)\b[^|;&]* -\w*i|\bcat ?>")
 
 
 class CommandFeedback(ObservationMechanism):
@@ -44,18 +45,17 @@ class CommandFeedback(ObservationMechanism):
             if before.get(name) != text
         ]
         if output.exit_code:
-            said.append("The command failed. Try a different one.")
-        elif not said and _EDITS_IN_PLACE.search(call.arguments["command"]):
+            said = [*said[:3], "The command failed. Try a different one."]
+        elif not said and after and _EDITS.search(call.arguments["command"]):
             said = [
-                f"Nothing matched, so {name} did not change. It holds:\n"
-                + shorten(text.rstrip(), self.params.chars)
+                f"{name} did not change. It holds:\n" + shorten(text.rstrip(), self.params.chars)
                 for name, text in after.items()
             ]
-        if not said:
-            return output
+        else:
+            said = [*said[:3], WORKED]
         self.fire()
         shown = output.text.removeprefix("(no output)").strip()
-        return replace(output, text="\n".join(filter(None, [shown, *said[:4]])))
+        return replace(output, text="\n".join(filter(None, [shown, *said])))
 
     def _change(self, name: str, before: str | None, after: str) -> str:
         if before is None:

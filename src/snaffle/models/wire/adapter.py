@@ -129,6 +129,10 @@ class Adapter(ABC):
     def limit(self, request: Request) -> int:
         return min(request.max_output or self.profile.max_output, self.profile.max_output)
 
+    def temperature(self, request: Request) -> float | None:
+        raised = self.profile.retry_temperature
+        return raised if request.retry and raised is not None else self.profile.temperature
+
     def budget(self, request: Request) -> int:
         """Tokens to think in, leaving room for an answer. Zero where too few are left."""
         budget = min(self.level, self.limit(request) * 7 // 8) if isinstance(self.level, int) else 0

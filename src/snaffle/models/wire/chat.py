@@ -211,7 +211,7 @@ class ChatAdapter(Adapter):
             "stream": True,
             "stream_options": {"include_usage": True},
             dialect.output_limit if own else "max_tokens": self.limit(request),
-            "temperature": self.profile.temperature,
+            "temperature": self.temperature(request),
             "prompt_cache_key": (request.cache_key or None) if dialect.cache_key and own else None,
             # llama.cpp makes a grammar of its own from tools, and refuses a second one.
             "grammar": request.grammar if request.grammar and dialect.grammar and not request.tools else None,

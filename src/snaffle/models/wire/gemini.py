@@ -81,8 +81,8 @@ class GeminiAdapter(Adapter):
 
     def body(self, request: Request) -> bytes:
         config: Json = {"maxOutputTokens": self.limit(request)}
-        if self.profile.temperature is not None:
-            config["temperature"] = self.profile.temperature
+        if (temperature := self.temperature(request)) is not None:
+            config["temperature"] = temperature
         if self.thinks:
             key = "thinkingBudget" if isinstance(self.level, int) else "thinkingLevel"
             config["thinkingConfig"] = {"includeThoughts": True} | ({key: self.level} if self.level else {})

@@ -166,7 +166,7 @@ class ResponsesAdapter(Adapter):
             "include": ["reasoning.encrypted_content"] if self.profile.efforts else None,
             "reasoning": reasoning or None,
             "max_output_tokens": max(self.limit(request), _SMALLEST_LIMIT),
-            "temperature": self.profile.temperature,
+            "temperature": self.temperature(request),
             "prompt_cache_key": request.cache_key[:64] or None,
             "instructions": request.system or None,
         }
