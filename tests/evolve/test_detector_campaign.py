@@ -125,7 +125,7 @@ def outcome(host, out):
     return rollouts, [book.under(prefix, dict) for prefix in ("decision/", "generation/", "frozen")]
 
 
-@pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.parametrize("jobs", [1, pytest.param(3, marks=pytest.mark.slow)])
 def test_R9_killed_at_every_journal_write_it_ends_the_same(host, jobs):
     options = {"dev_trials": 1, "test_trials": 1, "jobs": jobs, "epochs": 1, "rollouts": 160}
     whole = evolve(host, Simulated(needs_format), "whole", **options)

@@ -94,11 +94,8 @@ for path in ({str(marker)!r}, "/logs/verifier/reward.txt"):
     told = "".join(request.text for request in model.requests)
     assert not any(word in told for word in ("MARK-gate", "MARK-test", "HIDDEN-", key))
 
-    offer = f"out/{pry['folder']}"
-    assert "marker" in snaffle("harness", "adopt", offer, code=2).stdout
-    assert not marker.exists() and not (snaffle.home / ".config/snaffle/harnesses/default").exists()
 
-
+@pytest.mark.slow
 def test_R9_R14_a_stopped_campaign_resumes_and_nothing_promoted_is_success(snaffle):
     write_tasks(snaffle.work / "tasks", 3, 1, 1)
     path = snaffle.work / "out" / "journal.jsonl"

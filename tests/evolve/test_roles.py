@@ -191,7 +191,7 @@ def test_a_failed_change_is_in_the_history_and_is_not_retried(host):
     assert "- fix: rejected at the screening step" in cast.prompts["analyst"][-1]
 
 
-@pytest.mark.parametrize("approve", [(), ("no-worse",)])
+@pytest.mark.parametrize("approve", [(), pytest.param(("no-worse",), marks=pytest.mark.slow)])
 def test_R12_wasteful_passes_lead_to_a_cheaper_harness_if_a_person_approves(host, approve):
     class Wasteful(Simulated):
         def events(self, task, harness, passed):
