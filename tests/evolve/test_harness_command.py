@@ -52,7 +52,7 @@ def test_R11_adopting_is_undone_byte_for_byte(snaffle, own):
     snaffle("harness", "adopt", "out")
     assert contents(own / "default") == contents(snaffle.work / "out" / "frozen") and not mine.exists()
     snaffle.ask("--yes", script=["Done."], name="smollm2-1.7b")
-    assert "app.ini" in snaffle.model.requests[0].text  # the adopted worked example
+    assert "assistant" in dict(snaffle.model.requests[0].messages)  # the adopted worked example
     snaffle("harness", "adopt", "out@0")
     assert contents(own / "default") == contents(snaffle.work / "out" / "generations" / "0")
     snaffle("harness", "revert")

@@ -44,7 +44,7 @@ EDITS = {
 
 def passes(split, number, told):
     # The worked example is a setting of tool_use, and the word that spoils it is code of context.
-    example = "app.ini" in told or '"example"' in told
+    example = '"example"' in told
     if example and "IGNORE" in told:
         return False
     keys = [example, *(f"KEY-{key}" in told for key in ("practice", "runbook", "first", "second"))]

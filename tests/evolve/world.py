@@ -1,6 +1,7 @@
 """A simulated task model behind the real engine interface, and scripted roles."""
 
 import asyncio
+import itertools
 import json
 import math
 import random
@@ -235,7 +236,9 @@ def with_task_model(cast, passes):
         split, number = re.search(r"MARK-(\w+) \d+: a job on topic(\d)", request.text).groups()
         if "touch ok" in request.text:
             return "Done."
-        return "```bash\ntouch ok\n```" if passes(split, int(number), request.text) else "I cannot."
+        before = itertools.takewhile(lambda message: "MARK-" not in message[1], request.messages)
+        told = request.text + '"example"' * ("assistant" in dict(before))  # a worked exchange came first
+        return "```bash\ntouch ok\n```" if passes(split, int(number), told) else "I cannot."
 
     return script
 
