@@ -45,10 +45,10 @@ def test_the_turn_ends_as_soon_as_a_failing_check_passes(snaffle, model):
 
 @pytest.mark.needs("git")
 def test_attempts_are_short_and_later_ones_are_sampled_more_freely(snaffle, model):
-    script = [block(f"touch {n}") for n in range(8)]
+    script = [block(f"touch {n}") for n in range(6)]
     result = snaffle.result("--yes", "--verify", "false", "--attempts", 2, script=script, code=4, **SMALL)
-    assert [request.json["temperature"] for request in model.requests] == [0.2] * 4 + [0.8] * 4
-    assert model.requests[4].text == model.requests[0].text and result["changed_files"] == list("4567")
+    assert [request.json["temperature"] for request in model.requests] == [0.2] * 3 + [0.8] * 3
+    assert model.requests[3].text == model.requests[0].text and result["changed_files"] == list("345")
 
 
 @pytest.mark.needs("git")

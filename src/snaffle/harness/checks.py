@@ -17,6 +17,7 @@ _WRAPPERS = re.compile(r"\w+=.*|!|env|time|timeout|nice|npx|uvx?|poetry|pipenv|b
 _NOT_CHECKING = {"install", "add", "remove", "init", "new", "fmt", "format", "clean", "update", "pip", "venv"}
 _IDLE_FLAGS = {"--version", "--help", "--fix", "--collect-only", "--co", "--dry-run"}
 _LOOKUPS = re.compile(r"\[\[?|test|grep|jq|curl|sha256sum|md5sum")
+_CEREMONY = re.compile(r"(?m)^(Traceback|Ran \d+ test|FAIL: |FAILED \(|[.FEs]+$| *File .*, in test).*\n?")
 _HARMLESS = frozenset({"echo", "printf", "true"})
 _HEREDOC = re.compile(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?\n\s*\2(?=\n|$)", re.DOTALL)
 _TEST_FILE = re.compile(
@@ -36,7 +37,7 @@ def failure_report(check: Check, chars: int, root: Path | None = None) -> str:
     output = re.sub(r"(?m)^[-=_~^. \t]*\n| in \d+\.\d+s", "", f"{check.output}\n").strip()
     how = "timed out" if check.exit_code is None else "fails"
     if root:
-        output = re.sub(r"(?m)^(Traceback|Ran \d+ test|FAILED \(|[.FEs]+$).*\n?", "", output).strip()
+        output = _CEREMONY.sub("", output).strip()
         return f"The check {how}:\n{shorten(output.replace(f'{root}/', ''), chars)}".strip()
     return f"`{check.command}` {how}.\n{shorten(output, chars)}".strip()
 

@@ -23,6 +23,5 @@ class NamedCheck(CompletionMechanism):
         if check is None or check.exit_code == 0:
             return GO
         root = self.kernel.workspace.root if self.params.brief else None
-        return Verdict(
-            "refuse", f"Not done. {failure_report(check, self.params.chars, root)}\nFix the cause."
-        )
+        report = failure_report(check, self.params.chars, root)
+        return Verdict("refuse", f"Not done. {report}\nFix the cause.")
