@@ -39,7 +39,7 @@ def test_f25_f26_a_killed_run_is_locked_while_it_lives_and_resumes_after(snaffle
     first.kill()
     first.communicate()
     snaffle.write("stop", "")
-    assert ": killed" in snaffle("status").stdout
+    assert ": killed" in snaffle("status").stdout and "killed" in snaffle("log", "--list").stdout
     assert "--force" in snaffle("undo", code=2).stderr
     snaffle.ask("--continue", "--yes", "--verify", "test -s n", script=["ok"])
     assert "may have run in part" in model.requests[-1].last and "before it ran" in model.requests[-1].last
@@ -87,6 +87,12 @@ def test_an_unfinished_run_keeps_its_check_but_not_its_rights(snaffle, model):
     model.add(*["Finished."] * 4)
     done = snaffle("-p", "--continue", code=4)
     assert "`test -e done` still fails" in done.stderr and "Full access" not in done.stderr
+
+
+def test_a_bare_model_name_stays_on_the_conversations_server(snaffle, model):
+    snaffle.ask(script=["one", "two"])
+    snaffle("-p", "Again.", "--continue", "--model", "other")
+    assert model.requests[1].model == "other"
 
 
 def test_log_shows_the_conversation(snaffle):

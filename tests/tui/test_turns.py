@@ -170,3 +170,11 @@ def test_compact_summarises_and_jobs_are_counted(snaffle, tui):
     snaffle.model.add("The summary.")
     terminal.ask("/compact the numbers", "The context went from")
     assert "the numbers" in snaffle.model.requests[-1].text
+
+
+def test_ctrl_b_moves_a_command_to_the_background(snaffle, tui):
+    terminal = tui("--yes", "go", script=[bash(UNTIL_GO), "Meanwhile."])
+    terminal.see("└ started")
+    terminal.type("\x02")
+    terminal.idle("Meanwhile.")
+    assert "now in the background as job 1" in snaffle.model.requests[1].last

@@ -11,6 +11,7 @@ from snaffle.core.host import Host
 from snaffle.core.tool import Tool
 from snaffle.guard import config as configuration
 from snaffle.guard.config import Config
+from snaffle.models import providers
 from snaffle.tools.mcp.config import ServerConfig
 
 TOPIC = "flags"
@@ -46,7 +47,10 @@ def with_remembered(flags: dict[str, Any], events: Sequence[Event], host: Host) 
     model = flags.get("model") or host.env.get("SNAFFLE_MODEL")
     names = [*_LASTING_FLAGS, *(_UNFINISHED_FLAGS if unfinished(events) else ())]
     names += _MODEL_FLAGS if model in (None, "", before.get("model")) else ()
-    if model and model.partition("/")[0] == before.get("model", "").partition("/")[0]:
+    provider = before.get("model", "").partition("/")[0]
+    if model and "/" not in model and before.get("base_url") and model not in providers.built_in():
+        flags = flags | {"model": (model := f"{provider}/{model}")}
+    if model and model.partition("/")[0] == provider:
         names.append("base_url")  # Or a private server's conversation would go to the vendor.
     names += ["sandbox"] if before.get("sandbox") != "off" else []
     if host.env.get("SNAFFLE_BASE_URL"):

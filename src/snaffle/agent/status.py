@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from snaffle.agent.result import Result, Spending, Tally, last_result
-from snaffle.agent.undo import past_turns
+from snaffle.agent.undo import PastTurn, past_turns
 from snaffle.core.errors import SnaffleError
 from snaffle.core.events import ApprovalAnswered, ApprovalAsked, Event, Started
 from snaffle.core.host import Host
@@ -30,6 +30,12 @@ class Status:
     events: list[Event]
 
 
+def state_of(path: Path, turns: list[PastTurn]) -> str:
+    if not turns:
+        return "empty"
+    return turns[-1].finished.status if turns[-1].finished else "running" if is_open(path) else "killed"
+
+
 def status_of(host: Host, path: Path) -> Status:
     everything = read_events(path)
     events, name = branch(everything), path.parent.name
@@ -39,15 +45,7 @@ def status_of(host: Host, path: Path) -> Status:
     for event in everything:
         tally.observe(event)
     result, last = last_result(name, events), turns[-1] if turns else None
-    state = (
-        "empty"
-        if last is None
-        else result.status
-        if last.finished
-        else "running"
-        if is_open(path)
-        else "killed"
-    )
+    state = state_of(path, turns)
     recent = [event for event in events if last and event.id > last.prompt.id]
     settled = {e.request for e in recent if isinstance(e, ApprovalAnswered) and e.answer != "absent"}
     waiting = [e for e in recent if isinstance(e, ApprovalAsked) and e.request not in settled]

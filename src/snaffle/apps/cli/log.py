@@ -7,7 +7,9 @@ import click
 import msgspec
 
 from snaffle.agent.exports.text import money, one_line, token_summary, transcript_entry
-from snaffle.agent.result import Tally, last_result
+from snaffle.agent.result import Tally
+from snaffle.agent.status import state_of
+from snaffle.agent.undo import past_turns
 from snaffle.apps.cli.dispatch import say, this_host
 from snaffle.core import store
 from snaffle.core.errors import SnaffleError, UsageError
@@ -89,4 +91,4 @@ def _list(host: Host) -> None:
             say(f"{path.parent.name}  {when}  unreadable   {error}")
             continue
         prompt = next((event.message.text for event in events if isinstance(event, Prompted)), "")
-        say(f"{path.parent.name}  {when}  {last_result('', events).status:<11}  {one_line(prompt, 60)}")
+        say(f"{path.parent.name}  {when}  {state_of(path, past_turns(events)):<11}  {one_line(prompt, 60)}")

@@ -32,6 +32,7 @@ _KEYS = {
     "@  !  !!": "Name a file; run a command; run it without telling the model",
     "↑ ↓, ctrl-r": "Earlier prompts; search them",
     "shift-tab": "Next mode: default, accept edits, plan",
+    "ctrl-b": "Move the running command to the background",
     "ctrl-o": "Unfold output, diffs and reasoning, or fold them again",
     "ctrl-v, ctrl-g": "Paste a picture; write the prompt in $EDITOR",
     "ctrl-c, ctrl-d": "Twice: quit",

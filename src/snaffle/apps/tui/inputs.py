@@ -12,4 +12,7 @@ class Submitted(NamedTuple):
     later: bool = False  # wait for the end of the turn, rather than steer it
 
 
-Input = Submitted | Literal["interrupt", "take back", "rewind", "mode", "unfold", "history", "image"]
+Input = (
+    Submitted
+    | Literal["interrupt", "take back", "rewind", "mode", "unfold", "history", "image", "background"]
+)

@@ -17,7 +17,13 @@ from snaffle.core.errors import SnaffleError
 
 # Shift-Enter, in the two spellings of the terminals that tell it from Enter.
 ANSI_SEQUENCES["\x1b[13;2u"] = ANSI_SEQUENCES["\x1b[27;2;13~"] = Keys.ControlJ
-_SIGNALS: dict[str, Input] = {"s-tab": "mode", "c-o": "unfold", "c-r": "history", "c-v": "image"}
+_SIGNALS: dict[str, Input] = {
+    "s-tab": "mode",
+    "c-o": "unfold",
+    "c-r": "history",
+    "c-v": "image",
+    "c-b": "background",
+}
 
 
 def bindings(screen: Screen) -> KeyBindingsBase:

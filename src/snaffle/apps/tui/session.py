@@ -210,6 +210,8 @@ class Session:
                 self.submit(Submitted("/rewind", "/rewind"))
             case "mode" if self.agent:
                 self.agent.kernel.permissions.mode = modes.following(self.agent.kernel)
+            case "background" if self.agent:
+                self.agent.kernel.shell.send_to_background()
             case "unfold":
                 self.transcript.unfolded = not self.transcript.unfolded
                 self.screen.flash("Showing all; Ctrl-O folds it again" if self.transcript.unfolded else "")

@@ -43,18 +43,21 @@ class Bash(ShellTool):
         job, reset = jobs.start(call.arguments)
         live = Live(workspace.emit, call.id)
         job.on_data = live.add
+        jobs.awaited.add(job)
         try:
             await job.wait(timeout)
         except BaseException:
             await jobs.stop(job)
             raise
         finally:
+            jobs.awaited.discard(job)
             job.on_data = None
             live.close()
         if job.running:
             jobs.enlist(job)
+            waited = min(timeout, round(job.age, 1))
             note = (
-                f"[still running after {timeout:g} s, now in the background as job {job.id}. You will hear "
+                f"[still running after {waited:g} s, now in the background as job {job.id}. You will hear "
                 f'when it ends. Process(action="output", id={job.id}, wait=60) waits; "stop" ends it.]'
             )
             return jobs.result(job, before=reset, after=note)

@@ -33,6 +33,11 @@ class Shell:
         running = (job for job in self._jobs.listed.values() if job.running)
         return [RunningJob(job.id, title(job), job.age, job.keep) for job in running]
 
+    def send_to_background(self) -> None:
+        """Stop waiting for the running command, as if its timeout had come."""
+        for job in self._jobs.awaited:
+            job.wake()
+
     async def close(self, keep_services: bool) -> None:
         """End all that the tools started, except, on a normal exit, the services started with `keep`."""
         await self._jobs.close(keep_services)

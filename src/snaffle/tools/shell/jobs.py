@@ -65,6 +65,7 @@ class Jobs:
         self.sandbox = _confinement(workspace.executor)
         self.env: dict[str, str] = {}
         self.listed: dict[int, Job] = {}
+        self.awaited: set[Job] = set()  # commands that a Bash call is waiting for
         self._live: list[Job] = []
         self._children: list[Child] = []  # of ended commands too, whose `cmd &` may live on
         self._shell = ""
