@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 from evolve.world import mechanism
 
-from snaffle.apps.cli.dispatch import COMMANDS
 from snaffle.evolve.library import evidence_for, write_folder
 from snaffle.evolve.snapshot import digest
 
-pytestmark = pytest.mark.skipif("harness" not in COMMANDS, reason="the command is not registered")
 CAMPAIGN = Path(__file__).parents[1] / "fixtures" / "formats" / "campaign-1"
 
 
@@ -103,6 +101,8 @@ def test_R7_R12_links_hidden_code_and_changed_folders_are_refused(snaffle, own):
     }
     for folder, words in refusals.items():
         assert words in snaffle("harness", "import", folder, "--yes", code=2).stderr
+    measure = ["eval", "starter:basic", "--out", "run", "--harness", "out/frozen", *snaffle.flags()]
+    assert "was sealed as" in snaffle(*measure, code=2).stderr
     assert "cannot name a harness" in snaffle("harness", "import", "out@0", "--as", "../x", code=2).stderr
     assert "no generation '7'" in snaffle("harness", "show", "out@7", code=2).stderr
     assert not marker.exists() and not own.exists()

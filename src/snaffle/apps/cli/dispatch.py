@@ -19,6 +19,7 @@ COMMANDS = {
     "doctor": "Say which model would be used, and what is missing.",
     "eval": "Measure models and harnesses on tasks.",
     "evolve": "Improve a harness on your tasks, and prove the gain.",
+    "harness": "List, show, adopt, export and import harnesses.",
     "log": "Show a conversation, or list them.",
     "mcp": "List, add and remove MCP servers.",
     "models": "List providers, profiles, limits and prices.",

@@ -177,6 +177,10 @@ def _setups(given: dict[str, Any], host: Host) -> list[Setup]:
         if agent == "snaffle":
             setup = replace(setup, harness=harnesses.locate(harness, host), effort=effort, flags=flags)
             harnesses.check(setup.harness)
+            if "/" in setup.harness:  # A frozen generation must be the one that was measured.
+                from snaffle.evolve import sources
+
+                sources.find(setup.harness, host).verify()
         if uses_model(setup):
             named = {"model": model, "base_url": given["base_url"]}
             usual = config.load(host, {name: value for name, value in named.items() if value}, None).settings
