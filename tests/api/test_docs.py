@@ -77,4 +77,4 @@ def run_program(code, host):
         )
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stdout + done.stderr
     assert not model.rejections
-    assert model.requests or not re.search(r"snaffle\.(run|Agent)", code)
+    assert model.requests or not re.search(r"snaffle\.(run|run_async|Agent)\(", code)

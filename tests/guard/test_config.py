@@ -114,8 +114,8 @@ def test_F21_an_untrusted_project_can_only_tighten(put, load):
         ".claude/settings.json: mode, allow rules, hooks, env, disableAllHooks",
         ".mcp.json: MCP servers",
     ]
-    assert len(config.skipped_checks) == 2
-    assert load(verify="mine").skipped_checks == ["runbook = 'r' in .snaffle/config.toml"]
+    assert len(config.skipped_checks) == 3
+    assert load(verify="mine", harness="default").skipped_checks == ["runbook = 'r' in .snaffle/config.toml"]
 
 
 SKILL = "---\nname: s\nallowed-tools: Bash(./run)\n---\nProse.\n"

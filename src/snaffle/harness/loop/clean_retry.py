@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from snaffle.core.events import CallFinished, Compacted, Event, Prompted, Replied
+from snaffle.core.events import CallFinished, Checked, Compacted, Event, Prompted, Replied
 from snaffle.core.settings import Section
 from snaffle.harness.checks import failure_report
 from snaffle.harness.loop.standard import LoopMechanism
@@ -14,7 +14,7 @@ from snaffle.harness.protocols import GO, Verdict, stuck
 
 class CleanRetry(LoopMechanism):
     class Params(Section, frozen=True):
-        steps: Annotated[int, Meta(ge=2, le=1000)] = 100  # after which an attempt counts as stuck
+        steps: Annotated[int, Meta(ge=2, le=1000)] = 100  # with no pass, after which an attempt is stuck
         note_chars: Annotated[int, Meta(ge=0, le=5000)] = 600
 
     params: Params
@@ -25,6 +25,8 @@ class CleanRetry(LoopMechanism):
     def observe(self, event: Event) -> None:
         if isinstance(event, Replied):
             self._steps += 1
+        elif isinstance(event, Checked) and event.check.exit_code == 0:
+            self._steps = 0
         elif isinstance(event, Compacted) and event.kind == "restart":
             self._attempt, self._steps = self._attempt + 1, 0
         elif isinstance(event, Prompted) and not event.steer:
@@ -35,7 +37,7 @@ class CleanRetry(LoopMechanism):
         return self._attempt < self.kernel.settings.attempts
 
     async def reflect(self, results: Sequence[CallFinished]) -> Verdict:
-        if self.kernel.settings.attempts == 1 or self._steps % self.params.steps:
+        if self.kernel.settings.attempts == 1 or self._steps < self.params.steps:
             return GO
         check = await self.kernel.named_check()
         return stuck(f"It took {self._steps} steps.") if check and check.exit_code != 0 else GO

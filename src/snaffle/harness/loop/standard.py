@@ -86,8 +86,11 @@ class StandardLoop(Variant[LoopMechanism]):
         return stop if instead.kind == "go" else instead
 
     async def _poll(self, ask: Callable[[LoopMechanism], Awaitable[Verdict]]) -> Verdict:
-        """The first verdict other than `go`."""
+        """The first verdict that is stronger than a nudge, or else the last nudge."""
+        chosen = None
         for mechanism in self.mechanisms:
             if (verdict := await ask(mechanism)).kind != "go":
-                return mechanism.signed(verdict)
-        return GO
+                chosen = mechanism, verdict
+                if verdict.kind != "nudge":
+                    break
+        return chosen[0].signed(chosen[1]) if chosen else GO

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 from snaffle.core.errors import UsageError
@@ -22,6 +23,16 @@ def fit_window(name: str, model: Needs, asked: int | None, memory: int) -> int:
     require_memory(name, fixed + least * model.per_token, memory)
     room = (memory - fixed) // 2 // max(1, model.per_token)
     return min(window, max(least, room // 1024 * 1024))
+
+
+def _await_log() -> None:
+    """llama.cpp writes its log from another thread, so the reason for a failure can come after it."""
+    before = 0
+    for _ in range(30):
+        time.sleep(0.1)
+        if 0 < (size := os.fstat(2).st_size) == before:
+            return
+        before = size
 
 
 class _Engine:
@@ -51,6 +62,7 @@ class _Engine:
         try:
             self.server = xllamacpp.Server(params)
         except RuntimeError:
+            _await_log()
             raise UsageError(
                 f"llama.cpp cannot load {path}: {{log}}. If the file is damaged, delete it and get it again; "
                 "if its architecture is new, upgrade xllamacpp."
