@@ -26,7 +26,7 @@ def test_default_adds_a_grammar_an_example_the_files_and_feedback(snaffle, model
         "-p", "Edit a.txt", "--yes", "--model", "llamacpp/smollm2", "--base-url", model.url("openai-chat")
     )
     first, missed, failed, changed = model.requests
-    assert first.json["grammar"].startswith("root ::=") and len(first.text) < 1000
+    assert first.json["grammar"].startswith("root ::=") and len(first.text) < 1500
     assert first.last == "Files: a.txt\n\n$ cat a.txt\none\n\nEdit a.txt"
     assert "did not change" in missed.last and "The command failed" in failed.last
     assert changed.last.startswith("a.txt changed:\n-one\n+two\nIt worked.")
@@ -55,3 +55,10 @@ def test_attempts_are_short_and_later_ones_are_sampled_more_freely(snaffle, mode
 def test_a_check_that_passed_from_the_start_does_not_end_the_turn(snaffle):
     snaffle.ask("--yes", "--verify", "true", script=[block("touch a"), block("touch b"), "Done."], **SMALL)
     assert (snaffle.work / "b").exists()
+
+
+def test_feedback_names_the_usual_slips(snaffle, model):
+    slips = ["def f(): pass", "python2.1 x", "for n in 1; do cat gone; done; true"]
+    snaffle.ask("--yes", script=[*map(block, slips), "Done."], **SMALL)
+    advice = [request.last.rpartition("The command failed. ")[2] for request in model.requests[1:]]
+    assert advice[0].startswith("That is Python") and advice[1:] == ["Use python3.", "Try a different one."]

@@ -19,6 +19,17 @@ WORKED = 'It worked. If the task is finished, reply "Done."'
 _LARGEST_FILE = 100_000
 _EDITS = re.compile(r"\b(sed|perl)\b[^|;&]* -\w*i|\bcat ?>")
 
+# A loop, `find` or a pipe can end with status 0 after a part of it has failed.
+_COMPLAINT = re.compile(r"(?m)^[\w/.-]+: .*(not found|No such file|syntax error)")
+
+
+def _advice(command: str, output: str) -> str:
+    if "bash: " in output and "<<" not in command and re.search(r"(?m)^(import|from|def|class) ", command):
+        return "That is Python, not bash. Write it to its file with: cat > FILE <<'EOF'"
+    if missing := re.search(r"(\S+): command not found", output):
+        return "Use python3." if missing[1].startswith("python") else f"Do it without {missing[1]}."
+    return "Try a different one."
+
 
 class CommandFeedback(ObservationMechanism):
     class Params(Section, frozen=True):
@@ -44,8 +55,8 @@ class CommandFeedback(ObservationMechanism):
             for name, text in after.items()
             if before.get(name) != text
         ]
-        if output.exit_code:
-            said = [*said[:3], "The command failed. Try a different one."]
+        if output.exit_code or (not said and _COMPLAINT.search(output.text)):
+            said = [*said[:3], f"The command failed. {_advice(call.arguments['command'], output.text)}"]
         elif not said and after and _EDITS.search(call.arguments["command"]):
             said = [
                 f"{name} did not change. It holds:\n" + shorten(text.rstrip(), self.params.chars)
