@@ -32,7 +32,8 @@ _WITHOUT = _exchange(
     "cat > greet.py <<'EOF'\ndef greet(name):\n    return 'Hi ' + name.upper()\nEOF",
     "greet.py changed:\n-    return 'Hi ' + name\n+    return 'Hi ' + name.upper()",
 ) + _exchange(
-    "Files: pets.txt\n\n$ cat pets.txt\nRex dog\nTom cat\n\nWrite the first column of `pets.txt` to `names.txt`.",
+    "Files: pets.txt\n\n$ cat pets.txt\nRex dog\nTom cat\n\n"
+    "Write the first column of `pets.txt` to `names.txt`.",
     "awk '{print $1}' pets.txt > names.txt",
     "names.txt was created:\nRex\nTom",
 )
