@@ -59,6 +59,6 @@ def test_a_check_that_passed_from_the_start_does_not_end_the_turn(snaffle):
 
 def test_feedback_names_the_usual_slips(snaffle, model):
     slips = ["def f(): pass", "python2.1 x", "for n in 1; do cat gone; done; true"]
-    snaffle.ask("--yes", script=[*map(block, slips), "Done."], **SMALL)
+    snaffle.ask("--yes", prompt="Mend `lib/a.py`.", script=[*map(block, slips), "Done."], **SMALL)
     advice = [request.last.rpartition("The command failed. ")[2] for request in model.requests[1:]]
-    assert advice[0].startswith("That is Python") and advice[1:] == ["Use python3.", "Try a different one."]
+    assert "cat > lib/a.py <<" in advice[0] and advice[1:] == ["Use python3.", "Try a different one."]

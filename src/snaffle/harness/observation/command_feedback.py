@@ -9,6 +9,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
+from snaffle.core.events import Event, Prompted
 from snaffle.core.settings import Section
 from snaffle.core.text import shorten
 from snaffle.core.tool import Invocation, Output
@@ -23,9 +24,10 @@ _EDITS = re.compile(r"\b(sed|perl)\b[^|;&]* -\w*i|\bcat ?>")
 _COMPLAINT = re.compile(r"(?m)^[\w/.-]+: .*(not found|No such file|syntax error)")
 
 
-def _advice(command: str, output: str) -> str:
+def _advice(command: str, output: str, task: str) -> str:
     if "bash: " in output and "<<" not in command and re.search(r"(?m)^(import|from|def|class) ", command):
-        return "That is Python, not bash. Write it to its file with: cat > FILE <<'EOF'"
+        named = re.search(r"[\w./-]+\.py\b", task)  # The model would take a placeholder literally.
+        return f"That is Python, not bash. Write it with: cat > {named[0] if named else 'script.py'} <<'EOF'"
     if missing := re.search(r"(\S+): command not found", output):
         return "Use python3." if missing[1].startswith("python") else f"Do it without {missing[1]}."
     return "Try a different one."
@@ -39,6 +41,11 @@ class CommandFeedback(ObservationMechanism):
 
     def reset(self) -> None:
         self._before: dict[str, str] = {}
+        self._task = ""
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Prompted) and not event.steer:
+            self._task = event.message.text[:2_000]
 
     def before(self, call: Invocation) -> None:
         self._before = self._files(call)
@@ -56,7 +63,8 @@ class CommandFeedback(ObservationMechanism):
             if before.get(name) != text
         ]
         if output.exit_code or (not said and _COMPLAINT.search(output.text)):
-            said = [*said[:3], f"The command failed. {_advice(call.arguments['command'], output.text)}"]
+            advice = _advice(call.arguments["command"], output.text, self._task)
+            said = [*said[:3], f"The command failed. {advice}"]
         elif not said and after and _EDITS.search(call.arguments["command"]):
             said = [
                 f"{name} did not change. It holds:\n" + shorten(text.rstrip(), self.params.chars)
