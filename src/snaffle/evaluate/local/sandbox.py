@@ -72,7 +72,9 @@ class Sandbox:
 
     @property
     def alive(self) -> bool:
-        return self._holder is not None and self._holder.poll() is None
+        # Killed for its processes, it is gone a moment before its holder is.
+        killed = limits.PROCESSES in self.limits_reached
+        return not killed and self._holder is not None and self._holder.poll() is None
 
     async def start(self) -> None:
         if self.layout.layer and not self.layout.base:
