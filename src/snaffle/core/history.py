@@ -89,16 +89,6 @@ class History:
                 self._recount()
 
     @property
-    def last_reply(self) -> Reply | None:
-        """The model's latest reply to the latest prompt."""
-        for entry in reversed(self.entries):
-            if isinstance(entry.message, Reply):
-                return entry.message
-            if entry.kind == "prompt":
-                break
-        return None
-
-    @property
     def prefix_tokens(self) -> int:
         if self.configured is None:
             return 0
