@@ -17,7 +17,9 @@ from snaffle.harness.mechanism import starts_attempt
 from snaffle.harness.protocols import GO, Verdict, stuck
 
 _LONGEST_CYCLE = 4
-_DURATION = re.compile(r"\d+\.\d+ ?m?s\b")  # "1 failed in 0.03s" is no progress on "in 0.02s"
+# "1 failed in 0.03s" is no progress on "in 0.02s". Only a number's first digit starts a match, or a long
+# number would be read again from each of its digits.
+_DURATION = re.compile(r"\d(?<!\d\d)\d*+\.\d++ ?m?s\b")
 
 
 def _signature(call: Invocation) -> int:
