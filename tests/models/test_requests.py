@@ -1,5 +1,7 @@
 """What each provider is sent: addresses, keys, efforts and the habits of dialects."""
 
+import random
+
 import pytest
 from models.support import BASH, adapter, sent, with_env
 
@@ -179,3 +181,20 @@ def test_user_messages_in_a_row_are_merged_for_a_template_that_needs_it(host):
     mixed = sent(adapter(host, "vllm/gemma-3-27b"), [*messages, UserMessage("c", (PICTURE,))])["messages"]
     assert [part["type"] for part in mixed[1]["content"]] == ["text", "image_url", "text"]
     assert len(sent(adapter(host, "vllm"), messages)["messages"]) == 3
+
+
+@pytest.mark.parametrize(
+    "model", ["anthropic", "openai", "gemini", "openrouter/anthropic/claude-sonnet-5-5", "vllm/smollm2"]
+)
+def test_a_body_built_step_by_step_equals_one_built_whole(model, host, monkeypatch):
+    options = {"base_url": URL} if model.startswith("vllm") else {}
+    kept, messages, luck = adapter(host, model, **options), [UserMessage("go")], random.Random(1)
+    moves = [[Reply(text="Well")], [Reply()], [UserMessage("more")], step(), step(images=(PICTURE,))]
+    for number in range(60):
+        messages += luck.choice(moves)
+        if number in (25, 45):  # a compaction
+            messages[1:] = [UserMessage("summary"), *step()]
+        grown = sent(kept, messages)
+        with monkeypatch.context() as patch:
+            patch.setattr("snaffle.models.wire.adapter._UNSETTLED_STEPS", 1000)
+            assert grown == sent(adapter(host, model, **options), messages)

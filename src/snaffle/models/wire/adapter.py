@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from operator import is_
 from typing import Literal
 
@@ -23,6 +24,7 @@ Stop = Literal["end", "length", "refusal", "malformed", "paused"]
 # A conversation, its summaries and its subagents may share one adapter.
 _HISTORIES_KEPT = 8
 _SMALLEST_BUDGET = 1024
+_UNSETTLED_STEPS = 3  # Cache marks move along the last two, and a history may end inside a third.
 
 
 class Piece(Struct, frozen=True):
@@ -37,6 +39,8 @@ class _History:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.pieces: list[Piece] = []
+        self.settled = 0  # messages whose place in a body no later message can change
+        self.arranged = bytearray()  # those, as they stand in a body
         self.stale = 0  # messages whose reasoning was left out
         self.refused = 0  # messages whose reasoning the server would not take
 
@@ -109,6 +113,10 @@ class Adapter(ABC):
     @abstractmethod
     def result(self, result: ToolResult, reply: Reply, call: Call, wire_id: str) -> Piece: ...
 
+    @abstractmethod
+    def arrange(self, pieces: list[Piece], last: bool) -> bytes:
+        """Whole steps as items of the body's list. `last` says that the history ends with these."""
+
     def recover(self, failure: Failure, request: Request) -> str:
         """Change what is sent so that a rejected request may pass, and say how. Empty if nothing helps."""
         said = failure.message.lower()
@@ -154,31 +162,47 @@ class Adapter(ABC):
             self._tools = specs, joined(map(self.tool, specs))
         return self._tools[1]
 
-    def envelope(self, fields: Json, **lists: bytes) -> bytes:
-        """A request's body: the fields that have a value, then lists whose items are already encoded."""
+    def envelope(self, fields: Json, **lists: Sequence[bytes | bytearray]) -> bytes:
+        """A request's body: the fields that have a value, then lists from runs of encoded items."""
         kept = {key: value for key, value in fields.items() if value is not None and key not in self._dropped}
         self._sent = kept
-        parts = [dump(kept)[:-1]]
-        for key, items in lists.items():
-            if items:
-                parts += (b',"%b":[' % key.encode(), items, b"]")
+        parts: list[bytes | bytearray] = [dump(kept)[:-1]]
+        for key, runs in lists.items():
+            if items := [part for run in runs if run for part in (b",", run)]:
+                parts += (b',"%b":[' % key.encode(), *items[1:], b"]")
         return b"".join([*parts, b"}"])
 
-    def pieces(self, request: Request) -> list[Piece]:
-        """The history, of which only messages not seen before are encoded. Empty replies are left out."""
+    def transcript(self, request: Request) -> list[bytes | bytearray]:
+        """The history in two runs. Only the last few steps are arranged anew, however long it has grown."""
+        history = self._encoded(request)
+        unsettled = [piece for piece in history.pieces[history.settled :] if piece.data]
+        starts = [at for at, (a, b) in enumerate(pairwise(unsettled), 1) if a.role != b.role == "assistant"]
+        if len(starts) >= _UNSETTLED_STEPS:
+            at = starts[-_UNSETTLED_STEPS]
+            history.arranged += b"," * bool(history.arranged) + self.arrange(unsettled[:at], last=False)
+            while history.pieces[history.settled] is not unsettled[at]:
+                history.settled += 1
+            del unsettled[:at]
+        return [history.arranged, self.arrange(unsettled, last=True)]
+
+    def _encoded(self, request: Request) -> _History:
+        """The history, of which only messages not seen before are encoded. An empty reply has no data."""
         messages, history = request.messages, self._history(request.messages)
         bound = self.binds_reasoning if self.profile.bound_reasoning is None else self.profile.bound_reasoning
         stale = max(request.rewritten if bound else 0, history.refused)
-        same = min(len(messages), len(history.messages))
+        known = len(history.messages)
+        same = min(len(messages), known)
         if not all(map(is_, messages, history.messages)):
             same = list(map(is_, messages, history.messages)).index(False)
         if stale != history.stale:
             same, history.stale = min(same, stale, history.stale), stale
         del history.messages[same:], history.pieces[same:]
+        if same < known:
+            history.settled, history.arranged = 0, bytearray()
         for message in messages[same:]:
             history.pieces.append(self._encode(message, history.messages, len(history.messages) < stale))
             history.messages.append(message)
-        return [piece for piece in history.pieces if piece.data]
+        return history
 
     def _history(self, messages: Sequence[Message]) -> _History:
         """The history that these messages continue, allowing for a last message that was sent only once."""

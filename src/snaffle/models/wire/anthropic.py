@@ -153,7 +153,7 @@ class AnthropicAdapter(Adapter):
             "output_config": {"effort": self.level} if self.thinks and isinstance(self.level, str) else None,
             "system": [_text(request.system) | {"cache_control": _CACHE}] if request.system.strip() else None,
         }
-        return self.envelope(fields, tools=self._all_tools(request), messages=self._messages(request))
+        return self.envelope(fields, tools=[self._all_tools(request)], messages=self.transcript(request))
 
     def _thinking(self, request: Request) -> Json | None:
         if not self.thinks:
@@ -173,18 +173,18 @@ class AnthropicAdapter(Adapter):
         late = [spec for name, spec in ({_RESERVED.name: _RESERVED} | deferred).items() if name not in taken]
         return b",".join([declared, *(dump(self.tool(spec) | {"defer_loading": True}) for spec in late)])
 
-    def _messages(self, request: Request) -> bytes:
+    def arrange(self, pieces: list[Piece], last: bool) -> bytes:
         turns: list[tuple[bytes, bytes]] = []
-        for is_reply, run in groupby(self.pieces(request), lambda piece: piece.role == "assistant"):
-            pieces = list(run)
+        for is_reply, run in groupby(pieces, lambda piece: piece.role == "assistant"):
+            group = list(run)
             if is_reply:
-                turns += [(b"assistant", piece.data) for piece in pieces]
+                turns += [(b"assistant", piece.data) for piece in group]
                 continue
-            blocks = [piece.data for piece in pieces if piece.role == "tool"]
-            blocks += [piece.late or piece.data for piece in pieces if piece.late or piece.role == "user"]
+            blocks = [piece.data for piece in group if piece.role == "tool"]
+            blocks += [piece.late or piece.data for piece in group if piece.late or piece.role == "user"]
             turns.append((b"user", b",".join(blocks)))
         # Mark the newest block, and the one that ended the request before, where the cache was last written.
-        for at in [at for at, (role, _) in enumerate(turns) if role == b"user"][-2:]:
+        for at in [at for at, (role, _) in enumerate(turns) if last and role == b"user"][-2:]:
             turns[at] = b"user", turns[at][1][:-1] + b',"cache_control":{"type":"ephemeral"}}'
         return b",".join([b'{"role":"%b","content":[%b]}' % turn for turn in turns])
 

@@ -217,7 +217,9 @@ class ChatAdapter(Adapter):
             "grammar": request.grammar if request.grammar and dialect.grammar and not request.tools else None,
             **self._thinking(request),
         }
-        return self.envelope(fields, tools=self.tools(request.tools), messages=self._messages(request))
+        system = dump({"role": "system", "content": self._content(request.system)}) if request.system else b""
+        messages = [self._marked(system), *self.transcript(request)]
+        return self.envelope(fields, tools=[self.tools(request.tools)], messages=messages)
 
     def _thinking(self, request: Request) -> Json:
         style, level, on = self.choice.service.dialect.thinking, self.level, self.thinks
@@ -237,9 +239,8 @@ class ChatAdapter(Adapter):
             switch["clear_thinking"] = False
         return {"thinking": switch, "reasoning_effort": word if on and style == "switch-and-effort" else None}
 
-    def _messages(self, request: Request) -> bytes:
-        sent = [dump({"role": "system", "content": self._content(request.system)})] if request.system else []
-        marks = [0] if sent else []
+    def arrange(self, pieces: list[Piece], last: bool) -> bytes:
+        sent: list[bytes] = []
         late: list[bytes] = []
         merging, before_reply = self.profile.alternating_roles, -1
 
@@ -247,7 +248,7 @@ class ChatAdapter(Adapter):
             sent.append(b'{"role":"user","content":[%b]}' % b",".join(late))
             late.clear()
 
-        for piece in self.pieces(request):
+        for piece in pieces:
             if late and piece.role != "tool":
                 add_images()
             if piece.role == "assistant":
@@ -260,11 +261,14 @@ class ChatAdapter(Adapter):
                 late.append(piece.late)
         if late:
             add_images()
-        if self._marks_cache:
-            for at in {*marks, before_reply, len(sent) - 1} - {-1}:
-                if sent[at].endswith(b'"}]}'):  # the last part is text
-                    sent[at] = sent[at][:-3] + b',"cache_control":{"type":"ephemeral"}}]}'
+        for at in {before_reply, len(sent) - 1} - {-1} if last else ():
+            sent[at] = self._marked(sent[at])
         return b",".join(sent)
+
+    def _marked(self, message: bytes) -> bytes:
+        if self._marks_cache and message.endswith(b'"}]}'):  # the last part is text
+            return message[:-3] + b',"cache_control":{"type":"ephemeral"}}]}'
+        return message
 
     def _content(self, text: str, images: tuple[Image, ...] = ()) -> str | list[Json]:
         if not images and not self._marks_cache:

@@ -89,19 +89,22 @@ class GeminiAdapter(Adapter):
         elif self.level:
             config["thinkingConfig"] = {"thinkingBudget": 0}
         system = {"parts": [{"text": request.system}]} if request.system.strip() else None
-        contents = []
-        for role, run in groupby(self.pieces(request), lambda piece: piece.role):
-            pieces = list(run)
-            name = b"model" if role == "assistant" else b"user"
-            contents.append(b'{"role":"%b","parts":[%b]}' % (name, b",".join([p.data for p in pieces])))
-            if late := [piece.late for piece in pieces if piece.late]:
-                contents.append(b'{"role":"user","parts":[%b]}' % b",".join(late))
         tools = self.tools(request.tools)
         return self.envelope(
             {"generationConfig": config, "systemInstruction": system},
-            tools=tools and b'{"functionDeclarations":[%b]}' % tools,
-            contents=b",".join(contents),
+            tools=[tools and b'{"functionDeclarations":[%b]}' % tools],
+            contents=self.transcript(request),
         )
+
+    def arrange(self, pieces: list[Piece], last: bool) -> bytes:
+        contents = []
+        for role, run in groupby(pieces, lambda piece: piece.role):
+            group = list(run)
+            name = b"model" if role == "assistant" else b"user"
+            contents.append(b'{"role":"%b","parts":[%b]}' % (name, b",".join([p.data for p in group])))
+            if late := [piece.late for piece in group if piece.late]:
+                contents.append(b'{"role":"user","parts":[%b]}' % b",".join(late))
+        return b",".join(contents)
 
     def tool(self, spec: ToolSpec) -> Json:
         return {"name": spec.name, "description": spec.description, "parametersJsonSchema": spec.parameters}

@@ -170,16 +170,19 @@ class ResponsesAdapter(Adapter):
             "prompt_cache_key": request.cache_key[:64] or None,
             "instructions": request.system or None,
         }
+        return self.envelope(fields, tools=[self.tools(request.tools)], input=self.transcript(request))
+
+    def arrange(self, pieces: list[Piece], last: bool) -> bytes:
         items: list[bytes] = []
         late: list[bytes] = []
-        for piece in self.pieces(request):
+        for piece in pieces:
             if late and piece.role != "tool":
                 items += late
                 late.clear()
             items.append(piece.data)
             if piece.late:
                 late.append(piece.late)
-        return self.envelope(fields, tools=self.tools(request.tools), input=b",".join(items + late))
+        return b",".join(items + late)
 
     def refused_field(self, said: str) -> str:
         if "reasoning summaries" in said or "reasoning.summary" in said:  # needs a verified organisation
