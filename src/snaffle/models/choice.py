@@ -1,6 +1,5 @@
 """From settings and keys to one model at one address. Nothing here touches the network."""
 
-import ipaddress
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -13,6 +12,7 @@ from snaffle.models import providers
 from snaffle.models.profile import Profile
 from snaffle.models.profiles import Profiles, profile_hash
 from snaffle.models.providers import Provider
+from snaffle.system.network import is_loopback
 
 _OWN_KEY = "SNAFFLE_API_KEY"
 _LONGEST_NAME = 1000
@@ -62,12 +62,7 @@ class Choice(Struct, frozen=True, kw_only=True):
 
     @property
     def on_loopback(self) -> bool:
-        name = urlsplit(self.base_url).hostname or ""
-        try:
-            address = ipaddress.ip_address(name)
-        except ValueError:
-            return name == "localhost" or name.endswith(".localhost")
-        return address.is_loopback or address.is_unspecified
+        return is_loopback(urlsplit(self.base_url).hostname or "")
 
 
 def choose(settings: Settings, host: Host, name: str | None = None) -> Choice:

@@ -82,7 +82,7 @@ class HttpModel:
         self._url = self._adapter.url()
         if choice.query:
             self._url += f"{'&' if '?' in self._url else '?'}{choice.query}"
-        self._reached = False
+        self._reached, self._needs_prices = False, prices.needs_look_up(choice)
         self._tariff: asyncio.Future[prices.Tariff | None] | None = None
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
@@ -132,7 +132,7 @@ class HttpModel:
             self._look_up_prices()
 
     def _look_up_prices(self) -> None:
-        if not self._tariff and prices.needs_look_up(self.choice):
+        if not self._tariff and self._needs_prices:
             self._tariff = asyncio.ensure_future(in_thread(lambda: prices.tariff(self.choice, self._host)))
 
     async def _cost(self, reply: Reply) -> float | None:

@@ -11,11 +11,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urljoin
 
-from snaffle.core.errors import ToolError
+from snaffle.core.errors import ToolError, UsageError
 from snaffle.core.messages import Json, ToolSpec
 from snaffle.core.text import well_formed
 from snaffle.core.tool import Action, Invocation, Output, Tool
 from snaffle.system.addresses import classify, host_allowed
+from snaffle.system.network import trusted
 from snaffle.system.threads import in_thread
 from snaffle.tools.workspace import Workspace
 
@@ -107,16 +108,10 @@ class WebFetch(Tool):
             return await fetch(addresses[-1])
 
     def _trust(self) -> "ssl.SSLContext":
-        import ssl
-
-        import httpx2
-
-        file, folder = (
-            self._workspace.host.env.get(name) or None for name in ("SSL_CERT_FILE", "SSL_CERT_DIR")
-        )
-        if file or folder:
-            return ssl.create_default_context(cafile=file, capath=folder)
-        return httpx2.create_ssl_context(trust_env=False)
+        try:
+            return trusted(self._workspace.host.env)
+        except UsageError as error:  # One page is not worth the turn.
+            raise ToolError(str(error)) from None
 
     async def _show(self, page: _Page, url: str) -> Output:
         text = well_formed(await in_thread(lambda: _readable(page, url))).strip() or "[The page has no text.]"

@@ -8,7 +8,6 @@ import socket
 from collections.abc import AsyncIterator, Iterable
 
 import h11
-import httpx2
 
 from snaffle.core.events import Delta, Event
 from snaffle.core.host import Host
@@ -19,7 +18,8 @@ from snaffle.evaluate.relay.pinning import Pinned, Refusal, pin
 from snaffle.evaluate.relay.routes import Route
 from snaffle.models.wire.codec import dump
 from snaffle.models.wire.failures import Failure, from_response
-from snaffle.models.wire.transport import Body, Transport
+from snaffle.models.wire.pool import Broken, Pool, Response, Unreachable
+from snaffle.models.wire.transport import Body, error_body, pool_for
 
 _LARGEST_REQUEST = 64_000_000
 _MOST_CONNECTIONS = 32
@@ -27,15 +27,6 @@ _CHARS_PER_TOKEN = 4
 _KEY_HEADERS = (b"authorization", b"x-api-key", b"x-goog-api-key")
 _ASKING = (b"accept", b"anthropic-version", b"anthropic-beta", b"openai-beta", b"user-agent")
 _ANSWERING = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
-
-
-class _Upstream(Transport):
-    """The same proxies and trusted CAs as any request of snaffle's, with the bytes left as they come."""
-
-    async def post(self, url: str, headers: dict[str, str], body: bytes) -> httpx2.Response:
-        limits = {"timeout": {"connect": 10}}
-        request = httpx2.Request("POST", url, headers=headers, content=body, extensions=limits)
-        return await self._pool.handle_async_request(request)
 
 
 class _Client:
@@ -81,7 +72,7 @@ class Relay:
         """Yields the base URL to use inside."""
         choice = self.route.choice
         with listener:
-            upstream = _Upstream(choice, self._host.env, 0, self.route.uds)
+            upstream = pool_for(choice, self._host.env, self.route.uds)
 
             def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
                 task = asyncio.create_task(self._converse(_Client(reader, writer), upstream))
@@ -99,8 +90,8 @@ class Relay:
                     await asyncio.wait(pending)
                 await upstream.close()
 
-    async def _converse(self, client: _Client, upstream: _Upstream) -> None:
-        with contextlib.suppress(OSError, h11.ProtocolError, httpx2.RequestError):
+    async def _converse(self, client: _Client, upstream: Pool) -> None:
+        with contextlib.suppress(OSError, h11.ProtocolError):
             while len(self._connections) <= _MOST_CONNECTIONS and (request := await client.request()):
                 try:
                     await self._exchange(client, upstream, *request)
@@ -109,7 +100,7 @@ class Relay:
                     await client.answer(refusal.status, body, [("content-type", "application/json")])
                 client.http.start_next_cycle()
 
-    async def _exchange(self, client: _Client, upstream: _Upstream, head: h11.Request, data: bytes) -> None:
+    async def _exchange(self, client: _Client, upstream: Pool, head: h11.Request, data: bytes) -> None:
         offered = [value.removeprefix(b"Bearer ") for name, value in head.headers if name in _KEY_HEADERS]
         if not any(hmac.compare_digest(value, self.token.encode()) for value in offered):
             raise Refusal(401, "This is not the key that the trial was given.")
@@ -124,24 +115,22 @@ class Relay:
         count = _Count(pinned, len(data), reserved.output)
         try:
             body = pinned.encode(reserved.output, self._has_cap)
-            try:
-                response = await upstream.post(pinned.url, headers, body)
-            except (httpx2.RequestError, OSError) as error:
-                count.accepted = False
-                raise Refusal(502, self._blame(f"it cannot be reached ({error!r})")) from None
-            try:
+            async with contextlib.AsyncExitStack() as stack:
+                try:
+                    response = await stack.enter_async_context(upstream.post(pinned.url, headers, body))
+                except (Unreachable, OSError) as error:
+                    count.accepted = False
+                    raise Refusal(502, self._blame(f"it cannot be reached ({error})")) from None
                 await self._pass_on(response, client, count)
-            finally:
-                await response.aclose()
         finally:
             self.meter.settle(reserved, *count.result())
 
-    async def _pass_on(self, response: httpx2.Response, client: _Client, count: "_Count") -> None:
-        status = response.status_code
+    async def _pass_on(self, response: Response, client: _Client, count: "_Count") -> None:
+        status = response.status
         headers = [(name, response.headers[name]) for name in _ANSWERING if name in response.headers]
         if status != 200:
             count.accepted, self.fault = False, None
-            body = self._without_secrets(await response.aread())
+            body = self._without_secrets(await error_body(response))
             failure = from_response(status, response.headers, body)
             if failure.kind in ("key", "address") or status in (402, 408, 429) or status >= 500:
                 # A server may fail on what its own model wrote. That is the model's failure.
@@ -151,12 +140,12 @@ class Relay:
         await client.send(h11.Response(status_code=200, headers=headers))
         self.fault = None
         try:
-            async for chunk in response.aiter_bytes():
+            async for chunk in response.chunks:
                 count.feed(chunk)
                 await client.send(h11.Data(self._without_secrets(chunk)))
-        except httpx2.RequestError as error:
+        except Broken as error:
             if not count.decoder.finished:
-                self._blame(f"its reply broke off ({error!r})")
+                self._blame(f"its reply broke off ({error})")
             raise
         if problem := count.close():
             self._blame(problem)

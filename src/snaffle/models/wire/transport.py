@@ -1,21 +1,19 @@
-"""One HTTP exchange: proxies, trusted CAs, the idle limit, and feeding a decoder."""
+"""One HTTP exchange: the idle limit, what its errors mean, and feeding a decoder."""
 
 import asyncio
-import ipaddress
 import ssl
 from collections.abc import Callable, Mapping
-from typing import cast
-
-import httpx2
 
 from snaffle.core.errors import UsageError
 from snaffle.core.version import VERSION
 from snaffle.models.choice import Choice
 from snaffle.models.wire.adapter import Decoder
 from snaffle.models.wire.codec import EventStream, load
+from snaffle.models.wire.direct import Direct
 from snaffle.models.wire.failures import Failure, from_response
+from snaffle.models.wire.pool import Pool, Response, Unreachable
+from snaffle.system.network import proxy_variable
 
-_CONNECT_SECONDS = 10
 _LINGER_SECONDS = 5  # for the usage and the end of the body, once the reply is whole
 _LARGEST_REPLY = 256_000_000
 _LARGEST_ERROR = 200_000
@@ -27,32 +25,27 @@ _HEADERS = {
 }
 
 
+def pool_for(choice: Choice, env: Mapping[str, str], uds: str | None = None) -> Pool:
+    if not uds and proxy_variable(choice.base_url, env):
+        from snaffle.models.wire.proxied import Proxied
+
+        return Proxied(choice.base_url, env)
+    try:
+        return Direct(choice.base_url, env, uds)
+    except ValueError as error:
+        raise UsageError(f"{choice.base_url} is not a web address ({error}). Correct it.") from None
+
+
 class Transport:
     """Keeps its connections open from one step to the next."""
 
     def __init__(self, choice: Choice, env: Mapping[str, str], idle: float, uds: str | None = None) -> None:
         self._idle = idle
-        try:
-            url = httpx2.URL(choice.base_url)
-        except (httpx2.InvalidURL, ValueError) as error:
-            raise UsageError(f"{choice.base_url} is not a web address ({error}). Correct it.") from None
-        # Loading CAs takes tens of milliseconds, which plain HTTP need not pay.
-        context = _trusted(env) if url.scheme == "https" else cast(ssl.SSLContext, None)
-        self.proxy_variable = "" if uds or choice.on_loopback else _proxy_variable(url, env)
-        try:
-            self._pool = httpx2.AsyncHTTPTransport(
-                verify=context,
-                proxy=_proxy(env[self.proxy_variable].strip(), env) if self.proxy_variable else None,
-                uds=uds,
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=8, keepalive_expiry=50),
-            )
-        except (httpx2.InvalidURL, ValueError):
-            raise UsageError(f"{self.proxy_variable} is not a proxy's URL. Write http://HOST:PORT.") from None
-        except ImportError:
-            raise UsageError(f"{self.proxy_variable} names a SOCKS proxy. Install socksio for it.") from None
+        self.proxy_variable = "" if uds else proxy_variable(choice.base_url, env)
+        self._pool = pool_for(choice, env, uds)
 
     async def close(self) -> None:
-        await self._pool.aclose()
+        await self._pool.close()
 
     async def exchange(
         self,
@@ -63,33 +56,30 @@ class Transport:
         answered: Callable[[int], None],
     ) -> None:
         """Send a request and decode until the reply is whole, or raise `Failure`."""
-        limits = {"timeout": {"connect": _CONNECT_SECONDS}}
-        request = httpx2.Request("POST", url, headers=_HEADERS | headers, content=body, extensions=limits)
         try:
-            async with asyncio.timeout(self._idle) as idle:
-                response = await self._pool.handle_async_request(request)
-                try:
-                    answered(response.status_code)
-                    if response.status_code != 200:
-                        text = await _beginning(response)
-                        raise from_response(response.status_code, response.headers, text, len(body))
-                    await self._read(response, Body(decoder), idle)
-                finally:
-                    await response.aclose()
+            async with (
+                asyncio.timeout(self._idle) as idle,
+                self._pool.post(url, _HEADERS | headers, body) as response,
+            ):
+                answered(response.status)
+                if response.status != 200:
+                    text = await error_body(response)
+                    raise from_response(response.status, response.headers, text, len(body))
+                await self._read(response, Body(decoder), idle)
         except TimeoutError:
             problem = f"the model sent nothing for {self._idle:g} s (the setting `idle_timeout`)"
-        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+        except Unreachable as error:
             raise Failure("unreachable", _cause(error)) from None
-        except (httpx2.RequestError, OSError) as error:
+        except OSError as error:
             problem = f"the connection broke ({_cause(error)})"
         else:
             problem = "the stream ended before the reply did"
         if not decoder.finished:
             raise Failure("passing", problem)
 
-    async def _read(self, response: httpx2.Response, body: "Body", idle: asyncio.Timeout) -> None:
+    async def _read(self, response: Response, body: "Body", idle: asyncio.Timeout) -> None:
         clock = asyncio.get_running_loop().time
-        async for chunk in response.aiter_bytes():
+        async for chunk in response.chunks:
             if body.feed(chunk):
                 wait = min(_LINGER_SECONDS, self._idle) if body.decoder.finished else self._idle
                 idle.reschedule(clock() + wait)
@@ -148,16 +138,16 @@ class Body:
         return moved
 
 
-async def _beginning(response: httpx2.Response) -> bytes:
+async def error_body(response: Response) -> bytes:
     """An error's body, or as much as arrives: its status counts even if the rest is lost."""
     body = b""
     try:
         async with asyncio.timeout(_LINGER_SECONDS):
-            async for chunk in response.aiter_bytes():
+            async for chunk in response.chunks:
                 body += chunk
                 if len(body) > _LARGEST_ERROR:
                     break
-    except (httpx2.RequestError, OSError):
+    except OSError:
         pass
     return body[:_LARGEST_ERROR]
 
@@ -172,47 +162,3 @@ def _cause(error: BaseException) -> str:
         if isinstance(error, ssl.SSLCertVerificationError):
             return f"{error.verify_message}; to trust a private CA, set SSL_CERT_FILE or NODE_EXTRA_CA_CERTS"
     return text
-
-
-def _trusted(env: Mapping[str, str]) -> ssl.SSLContext:
-    file, folder, extra = (env.get(name) for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"))
-    variable = "SSL_CERT_FILE" if file else "SSL_CERT_DIR"
-    try:
-        if file or folder:
-            context = ssl.create_default_context(cafile=file or None, capath=folder or None)
-        else:
-            import truststore
-
-            context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if extra:
-            variable = "NODE_EXTRA_CA_CERTS"
-            context.load_verify_locations(extra)
-    except OSError as error:
-        raise UsageError(f"Cannot read certificates from {variable}: {error}. Correct or unset it.") from None
-    return context
-
-
-def _proxy(address: str, env: Mapping[str, str]) -> httpx2.Proxy:
-    url = httpx2.URL(address if "://" in address else f"http://{address}")
-    if not url.host:
-        raise ValueError("no host")
-    return httpx2.Proxy(url, ssl_context=_trusted(env) if url.scheme == "https" else None)
-
-
-def _proxy_variable(url: httpx2.URL, env: Mapping[str, str]) -> str:
-    exempt = env.get("no_proxy") or env.get("NO_PROXY") or ""
-    port = url.port or (443 if url.scheme == "https" else 80)
-    if any(_exempts(entry, url.host, port) for entry in exempt.lower().replace(",", " ").split()):
-        return ""
-    names = (f"{url.scheme}_proxy", f"{url.scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
-    return next((name for name in names if env.get(name, "").strip()), "")
-
-
-def _exempts(entry: str, host: str, port: int) -> bool:
-    if entry == "*":
-        return True
-    try:
-        return ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
-    except ValueError:
-        name = entry.removesuffix(f":{port}").lstrip("*.").strip("[]")
-        return host == name or host.endswith(f".{name}")
