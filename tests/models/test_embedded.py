@@ -16,7 +16,11 @@ from snaffle.models.client import connect, connected_choice
 def test_a_gguf_file_answers_under_a_grammar_within_the_window_that_it_has(tiny_gguf, host):  # noqa: F811
     settings, events = Settings(model=str(tiny_gguf), profile="small"), []
     choice = choose(settings, host)
-    assert (choice.provider, choice.takes_grammar, choice.profile.context_window) == ("local", True, 8192)
+    assert (choice.provider, choice.service.dialect.grammar, choice.profile.context_window) == (
+        "local",
+        True,
+        8192,
+    )
 
     async def run():
         model = await connect(choice, settings, host, events.append)

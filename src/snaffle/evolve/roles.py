@@ -27,7 +27,6 @@ from snaffle.models.choice import Choice, choose
 from snaffle.tools.function import as_tool
 
 T = TypeVar("T")
-ROLES = ("analyst", "editor", "reviewer", "judge")
 _TURNS = {"analyst": 80, "editor": 200, "reviewer": 60, "judge": 20}
 _SECONDS = 3600
 _PAGE = 30_000

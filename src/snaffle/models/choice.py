@@ -52,10 +52,6 @@ class Choice(Struct, frozen=True, kw_only=True):
         return profile_hash(self.profile)
 
     @property
-    def takes_grammar(self) -> bool:
-        return self.service.dialect.grammar
-
-    @property
     def at_vendor(self) -> bool:
         """Whether this is the provider's own address, and not a gateway or a compatible server."""
         return urlsplit(self.base_url).netloc == urlsplit(self.service.base_url).netloc

@@ -155,11 +155,10 @@ def test_hooks_config_and_agent_settings_cannot_be_changed(confined, host):
     shutil.rmtree(host.workspace / ".git/hooks")
     git(host, "config", "core.hooksPath", "tools/hooks")
     files = [
-        plant(host.workspace / name, "{}")
-        for name in (".claude/settings.json", ".mcp.json", "tools/hooks/h", "check")
+        plant(host.workspace / name, "{}") for name in (".claude/settings.json", ".mcp.json", "tools/hooks/h")
     ]
     config = (host.workspace / ".git/config").read_text()
-    sh = confined(protected=["check"])
+    sh = confined()
     for command in (
         "touch .git/hooks/pre-commit",
         "git config core.fsmonitor x",

@@ -56,12 +56,10 @@ def test_file_tools_are_sent_to_the_private_temporary_folder(host):
     assert policy.can_read(Path("/proc/self/environ"))
 
 
-@pytest.mark.parametrize(
-    "name", [".git/hooks/new", ".git/config", ".snaffle/config.toml", ".mcp.json", "check"]
-)
+@pytest.mark.parametrize("name", [".git/hooks/new", ".git/config", ".snaffle/config.toml", ".mcp.json"])
 def test_settings_are_protected_even_when_absent(host, name):
     (host.workspace / ".git").mkdir()
-    policy = Policy(host, "workspace", protected=["check"])
+    policy = Policy(host, "workspace")
     assert "protects" in policy.can_write(host.workspace / name)
     assert policy.can_read(host.workspace / name) is None
     assert policy.can_write(host.workspace / ".git/index") is None

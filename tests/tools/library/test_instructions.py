@@ -61,7 +61,7 @@ def test_only_the_users_own_files_may_reach_outside_the_project(host, write):
 
 
 def test_deeper_files_and_path_rules_wait_for_a_read(host, write):
-    deep = write("a/CLAUDE.md", "a")
+    write("a/CLAUDE.md", "a")
     write("a/b/AGENTS.md", "b")
     write(".claude/rules/ts.md", '---\npaths:\n  - "a/**/*.{ts,tsx}"\n---\nts')
     write("~/.claude/rules/py.md", "---\npaths: **/*.py, *.pyi, !vendor\n---\npy")
@@ -72,9 +72,6 @@ def test_deeper_files_and_path_rules_wait_for_a_read(host, write):
     assert texts(instructions.for_path(host.workspace / "a/b/x.tsx")) == ["a", "b", "ts"]
     assert texts(instructions.for_path(host.workspace / "a/b/x.py")) == ["py"]
     assert instructions.for_path(host.workspace / "a/b/x.ts") == []
-    resumed = Instructions(host)
-    resumed.mark_given([str(deep)])
-    assert texts(resumed.for_path(host.workspace / "a/b/x")) == ["b"]
 
 
 def test_bad_files_cost_a_warning_each(host, write):

@@ -27,14 +27,12 @@ class Policy:
         allow_hosts: Iterable[str] = (),
         extra_writable: Iterable[str | Path] = (),
         extra_readable: Iterable[str | Path] = (),
-        protected: Iterable[str | Path] = (),
     ) -> None:
         self._host = host
         self.read_only = mode != "workspace"
         self.allow_hosts = tuple(allow_hosts)
         self.extra_readable = [host.resolve(str(path)) for path in extra_readable]
         self._extra_writable = [host.resolve(str(path)) for path in extra_writable]
-        self._protected = [host.resolve(str(path)) for path in protected]
         # Short, as the paths of sockets in it are limited to about 100 bytes.
         self.tmp = Path(os.path.realpath("/tmp")) / f"snaffle-{os.urandom(6).hex()}" / "tmp"
 
@@ -123,7 +121,7 @@ class Policy:
 
     @cached_property
     def _sensitive(self) -> list[Path]:
-        paths = [*self._protected, *places.settings(self._host, self._roots)]
+        paths = list(places.settings(self._host, self._roots))
         for root, folder in self._repositories.items():
             paths += places.git_controls(root, folder, self._host.home)
         return paths

@@ -1,7 +1,7 @@
 """`AGENTS.md`, `CLAUDE.md` and rules: those for the start, and those that wait until a file is read."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,7 +40,6 @@ class Instructions:
         self._batch: list[InstructionFile] = []
         self._given: set[Path] = set()
         self._followed: dict[Path, int] = {}  # files whose imports were read, and after how few hops
-        self._marked: set[Path] = set()
         self._visited: set[Path] = set()
         self._waiting: list[_Rule] = []
 
@@ -68,11 +67,7 @@ class Instructions:
             self._waiting.remove(rule)
             self._give(rule.path, rule.text, rule.boundary, 0)
         batch, self._batch = self._batch, []
-        return [file for file in batch if real(file.path) not in self._marked]
-
-    def mark_given(self, paths: Iterable[Path | str]) -> None:
-        """Name the files that a resumed conversation already holds, so that `for_path` leaves them out."""
-        self._marked.update(real(Path(path)) for path in paths)
+        return batch
 
     def _add_folder(self, folder: Path) -> None:
         if folder in self._visited:
