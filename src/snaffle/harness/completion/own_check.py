@@ -1,12 +1,19 @@
 """With no check from the user, asks the model to check its own changes."""
 
+import re
+
 from snaffle.core.events import CallFinished, Event
 from snaffle.core.messages import Reply
 from snaffle.core.text import shorten
-from snaffle.harness.checks import is_check
+from snaffle.harness.checks import is_check, is_lookup
 from snaffle.harness.completion.standard import CompletionMechanism
 from snaffle.harness.mechanism import starts_attempt
 from snaffle.harness.protocols import GO, Verdict
+
+_PROSE = re.compile(
+    r"\.(md|markdown|rst|adoc)$|(^|/)(README|CHANGELOG|CHANGES|NEWS|AUTHORS|LICENSE|NOTICE)(\.txt)?$",
+    re.IGNORECASE,
+)
 
 
 class OwnCheck(CompletionMechanism):
@@ -21,9 +28,12 @@ class OwnCheck(CompletionMechanism):
             self.reset()
 
     async def judge(self, reply: Reply) -> Verdict:
-        if self.kernel.settings.verify or self._not_allowed or not await self.kernel.changes():
+        if self.kernel.settings.verify or self._not_allowed or not (changed := await self.kernel.changes()):
             return GO
         check = await self.kernel.own_check()
+        # Prose has no test to pass, and a `grep` that no longer finds a typo is no failure.
+        if all(map(_PROSE.search, changed)) and (check is None or is_lookup(check.command)):
+            return GO
         if check is None:
             return Verdict(
                 "refuse",
