@@ -59,7 +59,8 @@ class HarborEngine:
     async def open(self, setups: Sequence[Setup]) -> None:
         if not importlib.util.find_spec("harbor"):
             raise UsageError(
-                "The harbor engine needs Python 3.12 or later, and: pip install 'snaffle[harbor]'"
+                "The harbor engine needs Python 3.12 or later, and snaffle's `harbor` extra; "
+                "in a checkout: pip install '.[harbor]'"
             )
         for setup in setups:
             await in_thread(functools.partial(self._check, setup))

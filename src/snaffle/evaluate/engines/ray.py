@@ -82,7 +82,9 @@ class RayEngine:
 
     async def open(self, setups: Sequence[Setup]) -> None:
         if not importlib.util.find_spec("ray"):
-            raise UsageError("The ray engine needs Ray. Install it: pip install 'snaffle[ray]'")
+            raise UsageError(
+                "The ray engine needs Ray. Install snaffle's `ray` extra; in a checkout: pip install '.[ray]'"
+            )
         if not self._options.address:
             await local.probe(self._host)
         for setup in setups:
