@@ -254,3 +254,26 @@ def test_a_fork_in_another_folder_tells_the_model_so(snaffle, model, tmp_path):
     snaffle.work = snaffle.write("other/a", "", tmp_path).parent
     snaffle.ask("--resume", name, "--fork-session", script=["ok"])
     assert f"You now work in {snaffle.work}," in model.requests[-1].text
+
+
+def test_status_and_undo_show_only_what_the_agent_changed(snaffle):
+    flags = ["--yes", "--harness", "minimal"]
+    caches = "mkdir -p a/__pycache__; touch a/__pycache__/x.pyc .coverage"
+    snaffle.ask(*flags, script=[bash("echo draft > first"), "ok"])
+    snaffle.ask(*flags, "--continue", script=[bash("echo one > first"), "ok"])
+    snaffle.write("mine", "the user's\n")
+    snaffle.ask(*flags, "--continue", script=[bash(f"echo two > second; {caches}"), "ok"])
+    diff = json.loads(snaffle("status", "--json").stdout)["diff"]
+    assert [line.split()[2] for line in diff.splitlines() if line.startswith("diff ")] == [
+        "a/first",
+        "a/second",
+    ]
+    assert "+one" in diff and "draft" not in diff
+    assert "only 3 turns" in snaffle("undo", "--to", 4, code=2).stderr
+    assert snaffle("undo").stdout.count("Restored") == 1
+    assert sorted(path.name for path in snaffle.work.iterdir()) == ["first", "mine"]
+
+
+def test_a_model_that_cannot_start_leaves_no_conversation(snaffle):
+    snaffle("-p", "Go.", "--model", "local/./absent.gguf", code=2)
+    assert snaffle.logs() == []

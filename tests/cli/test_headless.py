@@ -268,3 +268,25 @@ def test_a_hidden_key_is_not_overwritten_by_its_placeholder(snaffle):
     ]
     snaffle.ask("--yes", "--verify", "true", script=[*script, "ok"])
     assert snaffle.read(".env") == f"KEY={KEY}\nPORT=2\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["stauts"], "Did you mean 'status'?"),
+        (["evl", "starter", "--out", "x"], "Did you mean 'eval'?"),
+        (["--model", "anthropic", "doctor"], "snaffle doctor --help"),
+        (["-p", "fix", "the", "test"], "in quotes, as in: 'fix the test'"),
+    ],
+)
+def test_a_slip_on_the_command_line_is_not_taken_for_a_prompt(snaffle, arguments, advice):
+    assert advice in snaffle(*arguments, code=2).stderr
+
+
+def test_help_and_version_work_as_words(snaffle):
+    assert "Usage: snaffle" in snaffle("help").stdout
+    assert snaffle("version").stdout == snaffle("--version").stdout
+
+
+def test_an_additional_folder_that_is_absent_is_named(snaffle):
+    assert "absent does not exist" in snaffle.ask("--add-dir", "../absent", script=["ok"]).stderr

@@ -174,3 +174,25 @@ def test_what_a_stop_hook_changes_is_checked_and_undone_too(snaffle):
     snaffle.ask("--yes", "--verify", "grep -q right a", script=[bash("echo right > a"), "Done."], code=4)
     snaffle("undo")
     assert not (snaffle.work / "a").exists()
+
+
+@pytest.mark.parametrize(
+    ("steps", "refusals"),
+    [
+        (["echo x > docs.md; echo x > README"], 0),
+        (["echo x > docs.md; sleep 0.1", "grep typo docs.md"], 0),
+        (["echo x > docs.md; sleep 0.1", "bash -c 'exit 1'"], 3),
+        (["echo x > docs.md; echo x > requirements.txt"], 3),
+    ],
+)
+def test_a_change_to_prose_alone_needs_no_check(snaffle, steps, refusals):
+    snaffle.ask("--yes", script=[*map(bash, steps), *["Done."] * 4])
+    assert snaffle.fired().count("own_check") == refusals
+
+
+def test_the_result_says_why_the_check_fails_and_drops_an_older_run_of_it(snaffle):
+    done = snaffle.ask("--verify", "no-such-runner", "--harness", "minimal", script=["Done."], code=4)
+    assert "no-such-runner: command not found" in done.stderr
+    script = [bash("test -e a"), bash("touch a"), "Done."]
+    result = snaffle.result("--yes", "--verify", "test -e a", script=script)
+    assert [(check["exit_code"], check["named"]) for check in result["checks"]] == [(0, True)]

@@ -178,3 +178,24 @@ def test_ctrl_b_moves_a_command_to_the_background(snaffle, tui):
     terminal.type("\x02")
     terminal.idle("Meanwhile.")
     assert "now in the background as job 1" in snaffle.model.requests[1].last
+
+
+def test_the_users_command_is_not_marked_as_the_agents(snaffle, tui):
+    terminal = tui("--yes", script=[bash("echo model=[$SNAFFLE_AGENT]"), "Seen."])
+    terminal.idle()
+    terminal.ask("!echo user=[$SNAFFLE_AGENT]", "user=[]")
+    terminal.ask("go", "model=[1]", "Seen.")
+
+
+def test_a_chosen_model_outlasts_an_undo_and_a_failed_reopening(snaffle, tui):
+    terminal = tui("first", script=["One.", "Two."])
+    terminal.idle("One.")
+    terminal.ask("/model openai-chat/other", "Now using openai-chat/other")
+    terminal.ask("/undo", "Back to before: first")
+    assert [e["data"]["model"] for e in snaffle.events("Recorded") if e["topic"] == "flags"][1:] == [
+        "openai-chat/other"
+    ] * 2
+    terminal.type("\x15")
+    terminal.ask("/runbook absent", "There is no runbook")
+    terminal.ask("second", "Two.")
+    assert snaffle.model.requests[-1].model == "other"

@@ -1,23 +1,22 @@
 """One agent, as a front end drives it: commands in, events out."""
 
 import asyncio
-import os
 from types import TracebackType
 from typing import Self
 
 from snaffle.agent import undo
 from snaffle.agent.assembly import assemble
 from snaffle.agent.kernel import Kernel
-from snaffle.agent.options import TOPIC, Options, to_remember
+from snaffle.agent.options import Options, remembered, to_remember
 from snaffle.agent.result import Result
 from snaffle.agent.turn import Turn, uninterrupted
 from snaffle.core.commands import Approve, Cancel, Command, Prompt, Steer
 from snaffle.core.errors import UsageError
-from snaffle.core.events import Emit, Noted, Prompted, Recorded
+from snaffle.core.events import Emit, Noted, Prompted
 from snaffle.core.host import Host
 from snaffle.core.messages import UserMessage
 from snaffle.core.text import shorten
-from snaffle.core.tool import Invocation, Output
+from snaffle.core.tool import Output
 
 
 class Agent:
@@ -114,14 +113,9 @@ class Agent:
             kernel = self.kernel
             provider = kernel.choice.provider
             await kernel.use_model(name)
-            events = reversed(kernel.conversation.events())
-            flags = next((e.data for e in events if isinstance(e, Recorded) and e.topic == TOPIC), {})
             changed = {"model": kernel.choice.name, "profile": None, "context_window": None}
-            kernel.emit(
-                to_remember(
-                    flags | changed | ({} if kernel.choice.provider == provider else {"base_url": None})
-                )
-            )
+            changed |= {} if kernel.choice.provider == provider else {"base_url": None}
+            kernel.emit(to_remember(remembered(kernel.conversation.events()) | changed))
 
     async def compact(self, focus: str = "") -> bool:
         """Summarise the older steps now. False if there was nothing to summarise."""
@@ -135,10 +129,7 @@ class Agent:
     async def shell(self, command: str, tell_model: bool = True) -> Output:
         """Run the user's own command: unasked, and outside the sandbox."""
         async with self._idle:
-            arguments = {"command": command, "outside_sandbox": True}
-            output = await self.kernel.shell.tools["Bash"].run(
-                Invocation(f"user_{os.urandom(4).hex()}", "Bash", arguments)
-            )
+            output = await self.kernel.shell.run_for_user(command)
             self.kernel.log_folder()
             if tell_model:
                 self.kernel.emit(Noted(f"The user ran `{command}`:\n{shorten(output.text, 30_000)}", "user"))
@@ -148,6 +139,9 @@ class Agent:
         """Go back to before the last `turns` prompts."""
         async with self._idle:
             kernel = self.kernel
+            flags = remembered(kernel.conversation.events())
             undone = await undo.rewind(kernel.site.host, kernel.conversation, turns, files, conversation)
             await kernel.rebuild()
+            if flags != remembered(kernel.conversation.events()):  # Going back keeps the present model.
+                kernel.emit(to_remember(flags))
             return undone

@@ -1,6 +1,7 @@
 """Puts a kernel together from options, settings and a conversation."""
 
 import contextlib
+import os
 from pathlib import Path
 
 from snaffle.agent.approvals import Approvals
@@ -13,7 +14,7 @@ from snaffle.agent.site import Site
 from snaffle.agent.team import Team
 from snaffle.core import store
 from snaffle.core.budget import Budget
-from snaffle.core.errors import UsageError
+from snaffle.core.errors import SnaffleError, UsageError
 from snaffle.core.events import Emit, Notice, Started
 from snaffle.core.host import Host
 from snaffle.guard.config import Config
@@ -61,6 +62,7 @@ async def assemble(host: Host, options: Options, listener: Emit) -> Kernel:
         if conversation is None:
             origin = {} if host is project else {"project": str(project.workspace)}
             conversation = Conversation.start(host, path, listener, **origin)
+            undo.callback(_discard, conversation)
             undo.callback(conversation.log.close)
         team = Team(
             host, settings, harness, Budget(settings), Approvals(options.interactive), conversation.path
@@ -84,6 +86,13 @@ async def assemble(host: Host, options: Options, listener: Emit) -> Kernel:
             raise
         undo.pop_all()
     return kernel
+
+
+def _discard(conversation: Conversation) -> None:
+    from snaffle.agent.conversations import discard_if_empty
+
+    with contextlib.suppress(SnaffleError, OSError):  # The error that ended the start matters more.
+        discard_if_empty(conversation)
 
 
 def _reopen(host: Host, options: Options, listener: Emit) -> Conversation:
@@ -126,6 +135,9 @@ def _add_servers(kernel: Kernel, project: Host, options: Options) -> None:
 def _give_notices(kernel: Kernel, project: Host) -> None:
     site, settings = kernel.site, kernel.settings
     warnings = [*site.config.warnings, *(site.skills.warnings if site.skills else ())]
+    for name in settings.permissions.additional_directories:
+        if not os.path.isdir(folder := project.resolve(name)):
+            warnings.append(f"The additional folder {folder} does not exist. Make it, or correct the name.")
     if site.config.skipped:
         warnings.append(f"Ignored until you run `snaffle trust`: {'; '.join(site.config.skipped)}.")
     if not site.sandboxed and settings.yes:

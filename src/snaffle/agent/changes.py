@@ -20,6 +20,7 @@ from snaffle.core.events import (
     Replied,
 )
 from snaffle.core.host import Host
+from snaffle.system.checkpoints.caches import is_cache
 from snaffle.system.executor import Executor
 from snaffle.system.threads import in_thread
 
@@ -28,16 +29,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 UNCOVERED = "uncovered"  # the topic that marks a turn which may have written with no checkpoint
-# Running a project's tests, or a runbook, leaves these behind, and that is no change to the project.
-_CACHES = {
-    "__pycache__",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".hypothesis",
-    ".coverage",
-    ".statem",
-}
 
 
 class Changes:
@@ -133,19 +124,22 @@ class Changes:
 
     async def between(self, start: str, end: str | None = None) -> list[str] | None:
         """The files that differ from a checkpoint to another, or to now. None if that cannot be told."""
-        found = await self._compare(lambda a, b: self._store.changes(a, b), start, end)
-        return None if found is None else [path for path, _ in found if _CACHES.isdisjoint(path.split("/"))]
+        self._forget()
+        found = await self._compare(self._store.changes, start, end)
+        return None if found is None else [path for path, _ in found if not is_cache(path)]
 
     async def diff_since(self, start: str) -> str | None:
-        return await self._compare(lambda a, b: self._store.diff(a, b), start, None)
-
-    async def _compare(self, how: Callable[[str, str], T], start: str, end: str | None) -> T | None:
         self._forget()
+        return await self._compare(self._store.diff, start)
+
+    async def _compare(self, how: Callable[[str, str], T], start: str, end: str | None = None) -> T | None:
         if not (start and (last := end or await self._present())):
             return None
         try:
             return await in_thread(lambda: how(start, last))
-        except SnaffleError:
+        except SnaffleError as error:
+            if start == self._baseline:  # With that one lost, this work can be neither listed nor undone.
+                self._give_up(error)
             return None
 
     async def end_turn(self) -> None:
@@ -159,21 +153,10 @@ class Changes:
             root = self._host.workspace
             written = [Path(path) for path in sorted(self._written) if os.path.lexists(path)]
             found = {str(path.relative_to(root)): "modified" for path in written if path.is_relative_to(root)}
-            found |= await self._difference()
-            self._kinds = {
-                p: k for p, k in found.items() if self._tracked and _CACHES.isdisjoint(p.split("/"))
-            }
+            if (baseline := self._baseline) and await self._present() != baseline:
+                found.update(await self._compare(self._store.changes, baseline) or ())
+            self._kinds = {path: kind for path, kind in found.items() if self._tracked and not is_cache(path)}
         return self._kinds
-
-    async def _difference(self) -> dict[str, str]:
-        baseline = self._baseline
-        now = await self._present() if baseline else None
-        try:
-            if baseline and now and now != baseline:
-                return dict(await in_thread(lambda: self._store.changes(baseline, now)))
-        except SnaffleError as error:
-            self._give_up(error)
-        return {}
 
     async def roll_back(self) -> None:
         """Undo this turn. The attempt itself stays in a checkpoint."""

@@ -110,8 +110,10 @@ class Evidence:
 
     def listed(self) -> tuple[Check, ...]:
         """The last result of each check."""
-        own = list({step.command: step.check for step in self._steps if step.checks}.values())
-        return (*own[-_MOST_LISTED:], *filter(None, [self.last_named]))
+        own = {step.command: step.check for step in self._steps if step.checks}
+        if self.last_named and self._fresh:
+            own.pop(self.last_named.command, None)  # The model's run of the same command is older.
+        return (*list(own.values())[-_MOST_LISTED:], *filter(None, [self.last_named]))
 
     async def _changed_since(self, check: _Step, later: list[_Step]) -> bool:
         if not later or any(step.wrote for step in later):

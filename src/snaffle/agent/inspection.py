@@ -2,17 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
 
 from snaffle.agent.kernel import Kernel
-from snaffle.agent.undo import past_turns
 from snaffle.core.errors import SnaffleError
-from snaffle.core.events import CallStarted, Event
 from snaffle.core.history import CHARS_PER_TOKEN, tokens
 from snaffle.core.host import Host
 from snaffle.core.messages import Reply, ToolResult
-from snaffle.core.settings import Settings
-from snaffle.system.executor import Executor
 
 _KINDS = {"prompt": "Your prompts", "steer": "Your prompts", "note": "Instructions and notes"}
 _MOST_FILES = 50_000
@@ -35,42 +30,6 @@ def context_parts(kernel: Kernel) -> dict[str, int]:
         parts[name] += tokens(message)
     scale = history.tokens / max(parts.total(), 1)
     return {name: round(size * scale) for name, size in parts.most_common() if size}
-
-
-def diff_of_call(kernel: Kernel, started: CallStarted) -> str:
-    """What a call is about to change. It holds only while its `CallStarted` is being emitted."""
-    from snaffle.tools.editing.preview import preview
-
-    toolbox, call = kernel.offer.toolbox, started.call
-    tool = toolbox.offered.get(call.name) or toolbox.deferred.get(call.name)
-    return kernel.conversation.redact(preview(tool, call.arguments)) if tool else ""
-
-
-def diff_from_actions(started: CallStarted) -> str:
-    """What a past edit changed, as far as the log tells: lines count from the start of each edit."""
-    from snaffle.tools.editing.diffs import unified
-
-    parts = []
-    for action in started.actions:
-        fields = action.input
-        for edit in fields.get("edits", [fields]) if action.tool in ("Edit", "MultiEdit", "Write") else ():
-            old, new = edit.get("old_string", ""), edit.get("new_string", edit.get("content", ""))
-            before, after = (
-                f"{text.removesuffix(chr(10))}\n".encode() if text else b"" for text in (old, new)
-            )
-            parts.append(unified(str(fields.get("file_path")), before, after, 2) if old != new else "")
-    return "".join(parts)
-
-
-def diff_so_far(host: Host, events: Sequence[Event]) -> str:
-    """From before the conversation's first change to the files as they are now. It blocks."""
-    from snaffle.system.checkpoints.store import Checkpoints
-
-    start = next((turn.start for turn in past_turns(events) if turn.start), None)
-    if start is None:
-        return ""
-    store = Checkpoints(host, Executor(host.env), Settings().checkpoint_limit_mb)
-    return store.diff(start, store.save())
 
 
 async def files(kernel: Kernel) -> list[str]:

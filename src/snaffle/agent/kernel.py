@@ -157,7 +157,7 @@ class Kernel:
         )
         if before is None or replace(before, id=0, parent=0, time=0.0) != now:
             self.emit(now)
-        if before and before.model != now.model and self.history.messages:
+        if before and before.model != now.model and any(isinstance(m, Reply) for m in self.history.messages):
             moved = f"The model changes from {before.model} to {now.model}."
             self.emit(Notice(f"{moved} It is sent the history without reasoning state that it cannot read."))
 

@@ -14,7 +14,7 @@ from snaffle.guard.config import Config
 from snaffle.models import providers
 from snaffle.tools.mcp.config import ServerConfig
 
-TOPIC = "flags"
+_TOPIC = "flags"
 _MODEL_FLAGS = ("model", "base_url", "profile", "context_window")
 # Rights and budgets are never remembered: each run states its own. Limits are.
 _LASTING_FLAGS = ("effort", "harness", "fallback_model", "append_system_prompt", "bare")
@@ -41,9 +41,13 @@ def unfinished(events: Sequence[Event]) -> bool:
     return last is not None and not (isinstance(last, Finished) and last.status == "done")
 
 
+def remembered(events: Sequence[Event]) -> dict[str, Any]:
+    return next((e.data for e in reversed(events) if isinstance(e, Recorded) and e.topic == _TOPIC), {})
+
+
 def with_remembered(flags: dict[str, Any], events: Sequence[Event], host: Host) -> dict[str, Any]:
     """The flags of a resumed run: those given now, over those of the run before."""
-    before = next((e.data for e in reversed(events) if isinstance(e, Recorded) and e.topic == TOPIC), {})
+    before = remembered(events)
     model = flags.get("model") or host.env.get("SNAFFLE_MODEL")
     names = [*_LASTING_FLAGS, *(_UNFINISHED_FLAGS if unfinished(events) else ())]
     names += _MODEL_FLAGS if model in (None, "", before.get("model")) else ()
@@ -72,7 +76,7 @@ def to_remember(flags: dict[str, Any]) -> Recorded:
     given = flags.get("permissions", {})
     limits: dict[str, Any] = {"deny": list(given["deny"])} if given.get("deny") else {}
     limits |= {"mode": "plan"} if given.get("mode") == "plan" else {}
-    return Recorded(TOPIC, kept | ({"permissions": limits} if limits else {}))
+    return Recorded(_TOPIC, kept | ({"permissions": limits} if limits else {}))
 
 
 def load_config(host: Host, flags: dict[str, Any], config_ref: str | None) -> Config:

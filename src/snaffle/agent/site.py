@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from snaffle.core.errors import UsageError
-from snaffle.core.host import Host
+from snaffle.core.host import AGENT_MARK, Host
 from snaffle.core.settings import SandboxMode, Settings
 from snaffle.core.tool import Action
 from snaffle.guard.config import Config
@@ -34,19 +34,11 @@ def sandbox_mode(settings: Settings, host: Host) -> tuple[SandboxMode, str]:
 
 
 class Site:
-    def __init__(
-        self,
-        host: Host,
-        config: Config,
-        artifacts: Path,
-        protected: Sequence[Path] = (),
-        readable: Sequence[Path] = (),
-    ) -> None:
+    def __init__(self, host: Host, config: Config, artifacts: Path, readable: Sequence[Path] = ()) -> None:
         self.host, self.config, self.artifacts = host, config, artifacts
         settings = config.settings
         self.sandbox_mode, self.no_sandbox_because = sandbox_mode(settings, host)
-        # Lets `snaffle runbook` tell the agent from a person.
-        env = host.env | {"SNAFFLE_AGENT": "1"}
+        env = host.env | {AGENT_MARK: "1"}
         self.host_executor = self.executor = Executor(env)
         self._policy: Policy | None = None
         self._sandbox = None
@@ -56,9 +48,7 @@ class Site:
 
             writable = [host.resolve(name) for name in settings.permissions.additional_directories]
             readable = [artifacts, host.config_dir / "skills", *readable]
-            self._policy = policy.Policy(
-                host, self.sandbox_mode, settings.allow_hosts, writable, readable, protected
-            )
+            self._policy = policy.Policy(host, self.sandbox_mode, settings.allow_hosts, writable, readable)
             self._sandbox = open_sandbox(self._policy, host)
             self.executor = Executor(env, self._sandbox)
 

@@ -4,16 +4,13 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from snaffle.agent import diffs
 from snaffle.agent.result import Result, Spending, Tally, last_result
 from snaffle.agent.undo import PastTurn, past_turns
 from snaffle.core.errors import SnaffleError
 from snaffle.core.events import ApprovalAnswered, ApprovalAsked, Event, Started
 from snaffle.core.host import Host
-from snaffle.core.keys import Redactor
 from snaffle.core.log import branch, is_open, read_events
-from snaffle.core.settings import Settings
-from snaffle.system.checkpoints.store import Checkpoints
-from snaffle.system.executor import Executor
 
 
 @dataclass
@@ -49,8 +46,7 @@ def status_of(host: Host, path: Path) -> Status:
     recent = [event for event in events if last and event.id > last.prompt.id]
     settled = {e.request for e in recent if isinstance(e, ApprovalAnswered) and e.answer != "absent"}
     waiting = [e for e in recent if isinstance(e, ApprovalAsked) and e.request not in settled]
-    wrote = [turn for turn in turns if turn.start and not turn.files_undone]
-    diff = _diff(Host(Path(started.workspace), host.env), wrote[0].start, wrote[-1].end) if wrote else ""
+    diff = diffs.of_turns(Host(Path(started.workspace), host.env), turns)
     folder = started.project or started.workspace
     resume = f"snaffle -p --resume {name}"
     resume = resume if folder == str(host.workspace) else f"cd {shlex.quote(folder)} && {resume}"
@@ -58,13 +54,3 @@ def status_of(host: Host, path: Path) -> Status:
     return Status(
         result, state, prompt, started.workspace, tally.model, tally.total, waiting, diff, resume, events
     )
-
-
-def _diff(host: Host, start: str | None, end: str | None) -> str:
-    if start is None or not (end or host.workspace.is_dir()):
-        return ""
-    store = Checkpoints(host, Executor(host.env), Settings().checkpoint_limit_mb)
-    try:
-        return Redactor(host.env)(store.diff(start, end or store.save()))
-    except SnaffleError as error:
-        return f"No diff: {error}"

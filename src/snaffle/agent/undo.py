@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from snaffle.agent.changes import UNCOVERED
 from snaffle.agent.conversation import Conversation
@@ -10,8 +11,12 @@ from snaffle.core.errors import UsageError
 from snaffle.core.events import CallFinished, Checkpointed, Event, Finished, Noted, Prompted, Recorded
 from snaffle.core.host import Host
 from snaffle.core.settings import Settings
+from snaffle.system.checkpoints.caches import is_cache
 from snaffle.system.executor import Executor
 from snaffle.system.threads import in_thread
+
+if TYPE_CHECKING:
+    from snaffle.system.checkpoints.store import Checkpoints
 
 _TOPIC = "undo"
 
@@ -32,6 +37,19 @@ class Undone:
     prompt: str  # the earliest one that was taken back
     restored: list[str] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
+
+
+def checkpoints_of(host: Host) -> "Checkpoints":
+    from snaffle.system.checkpoints.store import Checkpoints
+
+    return Checkpoints(host, Executor(host.env), Settings().checkpoint_limit_mb)
+
+
+def too_few(turns: int) -> UsageError:
+    if not turns:
+        return UsageError("There is no turn to undo.")
+    there = "is only 1 turn" if turns == 1 else f"are only {turns} turns"
+    return UsageError(f"There {there} to undo. See `snaffle undo --list`.")
 
 
 def past_turns(events: Sequence[Event]) -> list[PastTurn]:
@@ -61,7 +79,7 @@ async def rewind(
     """Files that someone has changed since are left, and named. `force` is for a turn that was killed."""
     turns = [turn for turn in past_turns(conversation.events()) if history or not turn.files_undone]
     if not 1 <= count <= len(turns):
-        raise UsageError(f"There are {len(turns)} turns to undo. `snaffle undo --list` shows them.")
+        raise too_few(len(turns))
     chosen = turns[-count:]
     undone = Undone(chosen[0].prompt.message.text)
     if files:
@@ -80,15 +98,13 @@ async def rewind(
 
 
 def _revert(host: Host, turns: list[PastTurn], undone: Undone, force: bool) -> None:
-    from snaffle.system.checkpoints.store import Checkpoints
-
     turns = [turn for turn in turns if not turn.files_undone]
     if any(turn.uncovered and not turn.start for turn in turns):
         raise UsageError(
             "No checkpoint could be taken for that turn, so its files cannot be restored. "
             "`snaffle undo --only conversation` takes back the rest."
         )
-    store = Checkpoints(host, Executor(host.env), Settings().checkpoint_limit_mb)
+    store = checkpoints_of(host)
     spans = [(turn.start, turn.end) for turn in reversed(turns) if turn.start]
     if not force and any(end is None for _, end in spans):
         raise UsageError(
@@ -100,8 +116,8 @@ def _revert(host: Host, turns: list[PastTurn], undone: Undone, force: bool) -> N
     skipped: dict[str, str] = {}
     for start, end in spans:
         result = store.revert(start, end or store.save())
-        undone.restored += [path for path in result.restored if path not in undone.restored]
-        skipped |= dict(result.skipped)
+        undone.restored += [p for p in result.restored if p not in undone.restored and not is_cache(p)]
+        skipped |= {path: reason for path, reason in result.skipped if not is_cache(path)}
     for turn in turns:
         for path in filter(os.path.lexists, turn.written):
             name = os.path.relpath(os.path.realpath(path), host.workspace)

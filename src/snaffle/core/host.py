@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+AGENT_MARK = "SNAFFLE_AGENT"  # set for an agent's commands, so that snaffle can tell them from a person's
+
 
 class Host:
     """A workspace, an environment, and the folders that follow from them."""

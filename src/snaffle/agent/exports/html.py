@@ -8,7 +8,7 @@ from pathlib import Path
 from snaffle.agent.exports import text
 from snaffle.agent.exports.html_parts import block, diff, duration, escape, folded, markdown, pictures, span
 from snaffle.agent.result import Result, Tally, last_result
-from snaffle.agent.undo import PastTurn, past_turns
+from snaffle.agent.undo import PastTurn, checkpoints_of, past_turns
 from snaffle.core.errors import SnaffleError
 from snaffle.core.events import (
     ApprovalAnswered,
@@ -28,10 +28,8 @@ from snaffle.core.events import (
 from snaffle.core.host import Host
 from snaffle.core.keys import Redactor
 from snaffle.core.log import branch, read_events
-from snaffle.core.settings import Settings
 from snaffle.core.tool import Invocation
 from snaffle.system.checkpoints.store import Checkpoints
-from snaffle.system.executor import Executor
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _ANSWERS = {"once": "Allowed", "always": "Always allowed", "no": "Declined", "absent": "Nobody was there"}
@@ -42,9 +40,7 @@ def page(host: Host, path: Path) -> str:
     events = branch(everything)
     if not events or not isinstance(started := events[0], Started):
         raise SnaffleError(f"{path} is empty: that run ended before it began.")
-    store = Checkpoints(
-        Host(Path(started.workspace), host.env), Executor(host.env), Settings().checkpoint_limit_mb
-    )
+    store = checkpoints_of(Host(Path(started.workspace), host.env))
     tally, turns = Tally(path.parent.name), past_turns(events)
     for event in everything:  # What was rewound has still been paid for.
         tally.observe(event)

@@ -22,6 +22,7 @@ from snaffle.core.events import (
 from snaffle.core.messages import Json, Usage
 
 _MAIN_FIELDS = ("command", "file_path", "pattern", "url", "prompt", "name", "skill", "action", "input")
+_FAILURE_LINES = 5
 _MEANINGS = {
     "verified": "your check passed",
     "self-checked": "only the model's own check passed",
@@ -92,7 +93,11 @@ def result_lines(result: Result) -> list[str]:
         lines.append(f"Changed: {_some(result.changed)}")
     if result.changed_tests:
         lines.append(f"Test files changed or deleted: {_some(result.changed_tests)}")
-    lines += map(check_line, result.checks)
+    for check in result.checks:
+        lines.append(check_line(check))
+        if check.named and check.exit_code != 0:
+            said = [line for line in check.output.splitlines() if line.strip()]
+            lines += [f"  {one_line(line, 200)}" for line in said[-_FAILURE_LINES:]]
     attempts = f" in {result.attempts} attempts" if result.attempts > 1 else ""
     meaning = _MEANINGS[result.assurance] if result.changed or result.checks else "nothing changed"
     if result.assurance == "self-checked" and any(check.source for check in result.checks):

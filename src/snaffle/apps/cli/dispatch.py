@@ -44,9 +44,9 @@ def say(text: str) -> None:
 
 
 def dispatch(arguments: list[str]) -> int:
-    name, rest = (arguments[0], arguments[1:]) if arguments and arguments[0] in COMMANDS else ("", arguments)
     _prepare_streams()
     try:
+        name, rest = _choose(arguments)
         command: click.Command = importlib.import_module(f"{__package__}.{name or 'start'}").command
         code = command.main(
             rest, f"snaffle {name}".strip(), standalone_mode=False, help_option_names=["-h", "--help"]
@@ -64,6 +64,22 @@ def dispatch(arguments: list[str]) -> int:
     finally:
         _drop_unwritable_output()
     return code if isinstance(code, int) else 0
+
+
+def _choose(arguments: list[str]) -> tuple[str, list[str]]:
+    """The command and its arguments. A mistyped command must not go to a paid model as a prompt."""
+    first, rest = (arguments[0], arguments[1:]) if arguments else ("", [])
+    if first in COMMANDS:
+        return first, rest
+    if first.isalpha() and {"-p", "--print"}.isdisjoint(rest):
+        import difflib
+
+        if first in ("help", "version"):
+            return "", [f"--{first}"]
+        if near := difflib.get_close_matches(first, COMMANDS, n=1, cutoff=0.8):
+            as_prompt = f"To send it as a prompt: snaffle -- {first}"
+            raise UsageError(f"There is no command {first!r}. Did you mean {near[0]!r}? {as_prompt}")
+    return "", arguments
 
 
 def _prepare_streams() -> None:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from snaffle.apps.cli.dispatch import say, this_host
 from snaffle.core.errors import UsageError, suggest
-from snaffle.core.host import Host
+from snaffle.core.host import AGENT_MARK, Host
 from snaffle.guard import store, trust
 from snaffle.runbook.practices.practice import SUFFIXES, Kind, Practice, dump, profile_hash, read
 from snaffle.runbook.practices.routing import route
@@ -212,7 +212,7 @@ def _unknown(name: str, shelves: list[Shelf], what: str = "practice") -> UsageEr
 
 def _as_person(action: str) -> Host:
     host = this_host()
-    if host.env.get("SNAFFLE_AGENT"):
+    if host.env.get(AGENT_MARK):
         raise UsageError(f"Only a person can {action}, and an agent started this. Ask the user to run it.")
     return host
 

@@ -11,7 +11,7 @@ from snaffle.apps.cli.dispatch import say, this_host
 from snaffle.apps.cli.flags import as_settings
 from snaffle.core.errors import UsageError
 from snaffle.core.events import Delta, Event, Retried
-from snaffle.core.host import Host
+from snaffle.core.host import AGENT_MARK, Host
 from snaffle.core.text import printable
 from snaffle.evolve.lessons.review import Outcome, Review
 from snaffle.guard.config import load
@@ -51,7 +51,7 @@ def command(
     does nothing until you adopt it.
     """
     host = this_host()
-    if host.env.get("SNAFFLE_AGENT"):
+    if host.env.get(AGENT_MARK):
         raise UsageError("Only a person can review conversations, and an agent started this. Ask the user.")
     flags = as_settings({"model": model, "base_url": base_url})
     if no_model and flags:

@@ -1,5 +1,6 @@
 """`snaffle [PROMPT]`: start or resume a conversation."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ _EPILOG = "\n".join(
 )
 
 
-@click.command(epilog=_EPILOG)
+@click.command(epilog=_EPILOG, context_settings={"allow_extra_args": True})
 @click.argument("prompt", required=False)
 @click.option(
     "-p", "--print", "headless", is_flag=True, help="Work, print the answer and exit. Reads stdin too."
@@ -47,7 +48,9 @@ _EPILOG = "\n".join(
 @click.option("--worktree", is_flag=True, help="Work in a new git worktree.")
 @click.option("--config-ref", metavar="REF", help="Take settings and checks from this trusted git ref.")
 @click.option("--mcp-config", multiple=True, metavar="FILE", help="More MCP servers.")
-@click.option("--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text")
+@click.option(
+    "--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text", help="With -p."
+)
 @click.option("--verbose", is_flag=True, help="Show all output and notes on stderr.")
 @click.version_option(VERSION, message="snaffle %(version)s")
 def command(
@@ -67,6 +70,14 @@ def command(
     """Hand work to an agent in this folder, on any model."""
     from snaffle.agent.options import Options
 
+    extra = click.get_current_context().args
+    if prompt in COMMANDS and not headless:
+        raise UsageError(f"A command goes before its flags, as in: snaffle {prompt} --help")
+    if extra:
+        whole = shlex.quote(" ".join([prompt or "", *extra]))
+        raise UsageError(
+            f"The prompt, like a flag's value, is one argument. Put it in quotes, as in: {whole}"
+        )
     resumed = latest or resume is not None
     if latest and resume is not None:
         raise UsageError("Give either --continue or --resume.")

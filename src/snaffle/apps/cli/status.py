@@ -34,7 +34,9 @@ def command(conversation: str | None, whole_diff: bool, as_json: bool) -> None:
         click.echo(msgspec.json.encode(scripting.result_object(status.result) | more))
         return
     say(f"Conversation {status.result.conversation}: {status.state}")
-    say(f"Folder: {status.workspace}\nModel: {status.model}\nTask: {text.one_line(status.prompt, 200)}")
+    say(f"Folder: {status.workspace}\nModel: {status.model}")
+    if status.prompt:
+        say(f"Task: {text.one_line(status.prompt, 200)}")
     if status.result.answer:
         say(f"\n{status.result.answer}")
     if status.state == status.result.status:

@@ -7,7 +7,7 @@ import click
 
 from snaffle.agent.conversation import Conversation
 from snaffle.agent.exports.text import one_line
-from snaffle.agent.undo import past_turns, rewind
+from snaffle.agent.undo import past_turns, rewind, too_few
 from snaffle.apps.cli.dispatch import say, this_host
 from snaffle.core import store
 from snaffle.core.errors import UsageError
@@ -39,7 +39,7 @@ def command(conversation: str | None, listing: bool, to: int | None, only: str |
             say(f"{number:>3}  {one_line(turn.prompt.message.text, 70)}  (files: {changed})")
         return 0
     if not turns or not isinstance(events[0], Started) or (to or 1) > len(turns):
-        raise UsageError(f"There are {len(turns)} turns to undo. `snaffle undo --list` shows them.")
+        raise too_few(len(turns))
     if is_open(path):
         raise UsageError(f"Conversation {path.parent.name} is still open. End that run first, then undo.")
     count = sum(only != "files" or not turn.files_undone for turn in turns[to - 1 :]) if to else 1

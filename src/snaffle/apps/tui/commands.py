@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from snaffle.agent import inspection
+from snaffle.agent.diffs import so_far
 from snaffle.agent.exports.text import money, one_line, token_summary
 from snaffle.apps.tui import diffs, switching
 from snaffle.apps.tui.inputs import Submitted
@@ -107,7 +108,7 @@ async def _plan(session: "Session", task: str) -> None:
 async def _diff(session: "Session", _: str) -> None:
     kernel = session.live.kernel
     events = kernel.conversation.events()
-    if rows := diffs.parse(await in_thread(lambda: inspection.diff_so_far(kernel.site.host, events))):
+    if rows := diffs.parse(await in_thread(lambda: so_far(kernel.site.host, events))):
         files = count(sum(row.kind == "file" for row in rows), "file")
         title = Text(f"Since this conversation's first change: {files} ").append(diffs.tally(rows))
         left = len(rows) - _MOST_DIFF_LINES

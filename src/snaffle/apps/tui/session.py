@@ -12,6 +12,7 @@ from rich.text import Text
 
 from snaffle.agent import conversations, inspection, modes
 from snaffle.agent.agent import Agent
+from snaffle.agent.diffs import of_call
 from snaffle.agent.options import Options
 from snaffle.agent.result import Tally
 from snaffle.apps.tui import commands, images, pickers, setup
@@ -110,7 +111,7 @@ class Session:
             early, self._early, self.activity, self.progress = self._early, None, "", ""
         self.agent, kernel = agent, agent.kernel
         self.transcript.root = kernel.workspace.root
-        self.transcript.diff_of = lambda started: inspection.diff_of_call(kernel, started)
+        self.transcript.diff_of = lambda started: of_call(kernel, started)
         self.tally = Tally(kernel.conversation.id)
         for event in read_events(kernel.conversation.path):  # What was undone has still been paid for.
             self.tally.observe(event)

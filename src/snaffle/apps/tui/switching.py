@@ -34,12 +34,13 @@ async def model(session: "Session", name: str) -> None:
 async def _switch(session: "Session", options: Options, replay: bool = True) -> None:
     """Open another conversation, or else stay in this one."""
     before = session.agent.kernel if session.agent else None
+    back = _other(session)  # A failed opening leaves no agent to ask for the present model.
     try:
         await session.open(options, replay)
     except SnaffleError:
         if before:
             name = before.conversation.id if before.conversation.path.exists() else None
-            await session.open(_other(session, resume=name), replay=False)
+            await session.open(replace(back, resume=name), replay=False)
         raise
     finally:
         if before and session.agent:

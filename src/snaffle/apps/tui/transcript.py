@@ -8,8 +8,8 @@ from typing import NamedTuple
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from snaffle.agent.diffs import from_actions
 from snaffle.agent.exports.text import check_line, progress_line
-from snaffle.agent.inspection import diff_from_actions
 from snaffle.agent.runbooks import view as runs
 from snaffle.apps.tui import markdown, panel
 from snaffle.apps.tui.calls import Call
@@ -40,7 +40,7 @@ class Transcript:
     def __init__(self, screen: Screen, painter: Painter) -> None:
         self._screen, self._painter = screen, painter
         self.root = Path()
-        self.diff_of: Callable[[ev.CallStarted], str] = diff_from_actions
+        self.diff_of: Callable[[ev.CallStarted], str] = from_actions
         self.running: dict[str, Call] = {}
         self.reasoning = ""
         self.unfolded = False
@@ -91,7 +91,7 @@ class Transcript:
         first = max(0, len(events) - _REPLAYED_EVENTS)
         if earlier := sum(isinstance(event, ev.Prompted | ev.Replied) for event in events[:first]):
             self.say(f"{count(earlier, 'earlier message')}: `snaffle log` shows them all.")
-        diff_of, self.diff_of = self.diff_of, diff_from_actions  # The files have moved on.
+        diff_of, self.diff_of = self.diff_of, from_actions  # The files have moved on.
         for event in events[first:]:
             if not isinstance(event, ev.Notice | ev.Retried):
                 self.show(event)

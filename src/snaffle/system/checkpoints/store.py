@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from snaffle.core.errors import SnaffleError
 from snaffle.core.host import Host
+from snaffle.system.checkpoints import caches
 from snaffle.system.checkpoints.borrow import make_our_own
 from snaffle.system.checkpoints.compare import compare, shown
 from snaffle.system.checkpoints.prune import prune
@@ -51,12 +52,13 @@ class Checkpoints:
             ]
 
     def diff(self, a: str, b: str) -> str:
-        """A unified diff of the stored files; of a long one, the head and tail."""
+        """A unified diff of the stored files, less caches; of a long one, the head and tail."""
         with self._open() as shadow:
             unstored = {*shadow.extras(a).unstored, *shadow.extras(b).unstored}
             options = ["-r", "-p", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color"]
             options.append(f"--relative={os.fsdecode(shadow.state.prefix)}")
-            left_out = (f":(exclude,literal){os.fsdecode(path)}" for path in unstored)
+            left_out = [f":(exclude,literal){os.fsdecode(path)}" for path in unstored]
+            left_out += caches.git_exclusions()
             text = shadow.git("diff-tree", *options, a, b, "--", *left_out, limit=_MAX_DIFF_BYTES)
             return text.decode(errors="replace")
 

@@ -1,8 +1,10 @@
 """The shell tools of one conversation."""
 
+import os
 from typing import NamedTuple
 
-from snaffle.core.tool import Tool
+from snaffle.core.host import AGENT_MARK
+from snaffle.core.tool import Invocation, Output, Tool
 from snaffle.tools.shell.bash import Bash
 from snaffle.tools.shell.jobs import Jobs, title
 from snaffle.tools.shell.process import Process
@@ -28,6 +30,18 @@ class Shell:
             "Process": Process(self._jobs),
             "Terminal": Terminal(self._jobs),
         }
+
+    async def run_for_user(self, command: str) -> Output:
+        """The user's own command: outside the sandbox, and not marked as the agent's. Only between turns."""
+        call = Invocation(
+            f"user_{os.urandom(4).hex()}", "Bash", {"command": command, "outside_sandbox": True}
+        )
+        # A snaffle that an agent started stays an agent's, whoever seems to type into it.
+        self.env[AGENT_MARK] = self._jobs.workspace.host.env.get(AGENT_MARK, "")
+        try:
+            return await self.tools["Bash"].run(call)
+        finally:
+            del self.env[AGENT_MARK]
 
     def jobs(self) -> list[RunningJob]:
         running = (job for job in self._jobs.listed.values() if job.running)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from snaffle.core.host import Host
+from snaffle.core.host import AGENT_MARK, Host
 from snaffle.core.keys import Redactor
 from snaffle.core.text import printable
 from snaffle.runbook.errors import Json
@@ -23,7 +23,7 @@ class Call:
     def __init__(self, flags: argparse.Namespace) -> None:
         self.flags, self.host = flags, Host(Path.cwd(), os.environ)
         env = self.host.env
-        by_agent = bool(env.get("SNAFFLE_AGENT"))
+        by_agent = bool(env.get(AGENT_MARK))
         self.actor: Actor = "user" if os.isatty(0) and not by_agent else "agent"
         self.ports = Ports(
             run=self._run,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from snaffle.apps.cli.runbook.call import Call, Reply
 from snaffle.core.errors import UsageError
-from snaffle.core.host import Host
+from snaffle.core.host import AGENT_MARK, Host
 from snaffle.runbook import briefs, status, stopping
 from snaffle.runbook.errors import Json, RunbookError
 from snaffle.runbook.run import active_id
@@ -54,7 +54,7 @@ def do_hook(call: Call) -> Reply:
     call.actor = "agent"
     try:
         # Inside snaffle, which reads these settings too, the agent itself decides on stopping.
-        if call.host.env.get("SNAFFLE_AGENT") or not (call.flags.run_id or active_id(call.state_dir)):
+        if call.host.env.get(AGENT_MARK) or not (call.flags.run_id or active_id(call.state_dir)):
             return Reply({}, "")
         answer = _stop(call) if call.flags.action == "stop" else _restore(call)
     except (RunbookError, OSError) as error:
