@@ -198,6 +198,26 @@ def test_f14_a_signal_stops_every_process_and_the_conversation_resumes(snaffle, 
     assert "Interrupted" in model.requests[1].last
 
 
+@pytest.mark.needs("setsid")
+def test_sigkill_leaves_no_process_behind_but_an_earlier_runs_service(snaffle, model):
+    service = call("Process", action="start", command="echo $$ >kept; exec sleep 100", keep=True)
+    snaffle.ask("--yes", script=[service, bash("test -s kept"), "Up."])
+    kept = int(snaffle.read("kept"))
+    try:
+        model.add(
+            bash("setsid env -i sleep 100 >/dev/null 2>&1 & echo $! >daemon"),
+            bash("""sh -c 'trap "" TERM; echo $$ >stubborn; sleep 100' & wait"""),
+        )
+        process = snaffle.start("-p", "Wait.", "--continue", "--yes")
+        wait_for(lambda: (snaffle.work / "stubborn").exists() and snaffle.read("stubborn"))
+        process.kill()
+        process.communicate()
+        wait_for(lambda: not any(alive(int(snaffle.read(name))) for name in ("daemon", "stubborn")))
+        assert alive(kept)
+    finally:
+        os.kill(kept, signal.SIGKILL)
+
+
 def test_ctrl_c_works_while_a_stream_stalls(snaffle, model):
     model.add(Stall("Half a"))
     process = snaffle.start("-p", "x", *snaffle.flags())

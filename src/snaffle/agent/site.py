@@ -13,6 +13,7 @@ from snaffle.core.tool import Action
 from snaffle.guard.config import Config
 from snaffle.guard.rules import READERS, WRITERS, target
 from snaffle.system.executor import Executor
+from snaffle.system.warden import Warden
 from snaffle.tools.library import agents, skills
 
 if TYPE_CHECKING:
@@ -39,7 +40,8 @@ class Site:
         settings = config.settings
         self.sandbox_mode, self.no_sandbox_because = sandbox_mode(settings, host)
         env = host.env | {AGENT_MARK: "1"}
-        self.host_executor = self.executor = Executor(env)
+        self._warden = Warden()
+        self.host_executor = self.executor = Executor(env, warden=self._warden)
         self._policy: Policy | None = None
         self._sandbox = None
         self.skill_folders: set[Path] = set()  # of those that have been loaded
@@ -50,7 +52,7 @@ class Site:
             readable = [artifacts, host.config_dir / "skills", *readable]
             self._policy = policy.Policy(host, self.sandbox_mode, settings.allow_hosts, writable, readable)
             self._sandbox = open_sandbox(self._policy, host)
-            self.executor = Executor(env, self._sandbox)
+            self.executor = Executor(env, self._sandbox, self._warden)
 
     @property
     def sandboxed(self) -> bool:
@@ -87,5 +89,6 @@ class Site:
         )
 
     def close(self, keep_services: bool) -> None:
+        self._warden.dismiss()
         if self._sandbox:
             self._sandbox.close(keep_services)

@@ -55,7 +55,9 @@ class Shell:
 
     def _wait(self, command: Command, output: IO[bytes], codes: IO[bytes], deadline: float) -> int | None:
         argv = ["/bin/sh", "-c", _WRAPPER, "sh", command.text]
-        process = self._executor.start(argv, cwd=command.cwd, env=command.env, stdout=output, stderr=codes)
+        process = self._executor.start(
+            argv, cwd=command.cwd, env=command.env, stdout=output, stderr=codes, lasting=True
+        )
         try:
             while time.monotonic() < deadline and os.fstat(output.fileno()).st_size < _MAX_HOOK_OUTPUT:
                 try:

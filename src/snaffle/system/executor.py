@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
 from snaffle.core.keys import without_keys
-from snaffle.system.trees import Tree, new_mark
+from snaffle.system.trees import Tree, add_mark, new_mark
+from snaffle.system.warden import Warden
 
 Stream = int | IO[bytes]
 DEFAULT_LIMIT = 1_000_000
@@ -53,11 +54,16 @@ class Sandbox(Protocol):
 
 
 class Executor:
-    """Starts processes, each in a session of its own, inside `sandbox` if there is one."""
+    """Starts processes, each in a session of its own, inside `sandbox` if there is one.
 
-    def __init__(self, env: Mapping[str, str], sandbox: Sandbox | None = None) -> None:
+    With a `warden`, they end even if snaffle is killed.
+    """
+
+    def __init__(
+        self, env: Mapping[str, str], sandbox: Sandbox | None = None, warden: Warden | None = None
+    ) -> None:
         self.env = without_keys(env)
-        self.sandbox = sandbox
+        self.sandbox, self.warden = sandbox, warden
 
     def start(
         self,
@@ -68,10 +74,15 @@ class Executor:
         stdin: Stream = subprocess.DEVNULL,
         stdout: Stream = subprocess.PIPE,
         stderr: Stream = subprocess.PIPE,
+        lasting: bool = False,
     ) -> Child:
-        """Start a process that the caller must `stop`. `env` adds variables. Raises `OSError`."""
+        """Start a process that the caller must `stop`. `env` adds variables. Raises `OSError`.
+
+        The warden leaves a `lasting` one to finish.
+        """
         variables = {**self.env, **(env or {})}
-        mark = new_mark(variables)
+        mark = self.warden.new_mark() if self.warden and not lasting else new_mark()
+        add_mark(variables, mark)
         if self.sandbox:
             argv, variables = self.sandbox.wrap(argv, cwd, variables)
         child = Child(

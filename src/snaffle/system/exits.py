@@ -9,9 +9,7 @@ import time
 from collections.abc import Callable
 
 from snaffle.system.executor import Child
-from snaffle.system.trees import Tree
-
-_GRACE_SECONDS = 1.0
+from snaffle.system.trees import GRACE_SECONDS, Tree
 
 
 def on_exit(child: Child, callback: Callable[[], None]) -> None:
@@ -42,7 +40,7 @@ async def end(tree: Tree) -> None:
     if not tree.send(signal.SIGTERM):
         return
     try:
-        deadline, pause = time.monotonic() + _GRACE_SECONDS, 0.002
+        deadline, pause = time.monotonic() + GRACE_SECONDS, 0.002
         while tree.members() and time.monotonic() < deadline:
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.1)

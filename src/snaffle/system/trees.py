@@ -2,6 +2,8 @@
 
 Each tree has a random mark, which its processes inherit in a variable. A daemon may wipe its variables, so on
 Linux a shell also puts the mark in its limit on file locks, which the kernel hands down and never enforces.
+
+Run as a script with a family of marks, this ends all their trees. So it imports only the standard library.
 """
 
 import contextlib
@@ -15,7 +17,9 @@ from typing import NamedTuple
 
 VARIABLE = "SNAFFLE_TREE"  # a list, so that the trees of a nested snaffle belong to the outer tree too
 MARK_LIMIT = f'ulimit -S -x "${{{VARIABLE}##*:}}" 2>/dev/null'
+GRACE_SECONDS = 1.0  # between SIGTERM and SIGKILL
 _KILL_SECONDS = 2
+_SERIAL_DIGITS = 7  # A mark is a family and a serial number, and fits in 63 bits.
 
 
 class Member(NamedTuple):
@@ -26,17 +30,27 @@ class Member(NamedTuple):
     started: str  # with `pid`, this names one process for good
 
 
-def new_mark(env: dict[str, str]) -> str:
-    """Add a fresh mark to `env`, and return it."""
-    mark = str(1 << 61 | int.from_bytes(os.urandom(7)))
+def new_family() -> str:
+    return str(10**11 + int.from_bytes(os.urandom(8)) % (8 * 10**11))
+
+
+def family_mark(family: str, serial: int) -> str:
+    return f"{family}{serial % 10**_SERIAL_DIGITS:0{_SERIAL_DIGITS}}"
+
+
+def new_mark() -> str:
+    return family_mark(new_family(), int.from_bytes(os.urandom(4)))
+
+
+def add_mark(env: dict[str, str], mark: str) -> None:
     env[VARIABLE] = f"{env[VARIABLE]}:{mark}" if env.get(VARIABLE) else mark
-    return mark
 
 
 class Tree:
     """The processes that carry one of `marks` or are in the session of a leader, and their descendants.
 
-    A leader must not have been reaped yet, or its number could be a stranger's by now.
+    A family stands for all its marks. A leader must not have been reaped yet, or its number could be a
+    stranger's by now.
     """
 
     def __init__(self, marks: Collection[str], leaders: Collection[int] = ()) -> None:
@@ -49,7 +63,7 @@ class Tree:
         found = []
         for member, marks in _linux() if sys.platform == "linux" else _bsd():
             known = (member.pid, member.started) in self._known or member.session in self._leaders
-            if known or not self._marks.isdisjoint(marks):
+            if known or any(mark in self._marks or mark[:-_SERIAL_DIGITS] in self._marks for mark in marks):
                 found.append(member)
             else:
                 children.setdefault(member.parent, []).append(member)
@@ -120,3 +134,15 @@ def _bsd() -> Iterator[tuple[Member, Iterable[bytes]]]:
                 started = b" ".join(rest[:5]).decode()
                 member = Member(int(pid), int(parent), os.getsid(int(pid)), chr(state[0]), started)
                 yield member, _marks_in(rest[5:])
+
+
+def _sweep(tree: Tree) -> None:
+    deadline = time.monotonic() + GRACE_SECONDS
+    tree.send(signal.SIGTERM)
+    while tree.members() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    tree.kill()
+
+
+if __name__ == "__main__":
+    _sweep(Tree(sys.argv[1:]))

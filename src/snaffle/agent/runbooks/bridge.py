@@ -129,7 +129,7 @@ class _Stoppable(Executor):
     """The conversation's executor, with a hold on the process that another thread is waiting for."""
 
     def __init__(self, inner: Executor, cancelled: threading.Event) -> None:
-        super().__init__(inner.env, inner.sandbox)
+        super().__init__(inner.env, inner.sandbox, inner.warden)
         self._cancelled = cancelled
         self._running: Child | None = None
 

@@ -26,9 +26,9 @@ def put_back(shadow: Shadow, target: str, difference: Difference) -> Restored:
     """Make each path, which is now the first of its pair, into the second."""
     result, uncovered = Restored(), shadow.uncovered(target)
     ignored, deleted = [], []
-    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    argv = ["git", "cat-file", "--batch"]
     with shadow.executor.start(
-        ["git", "cat-file", "--batch"], cwd=shadow.folder, env=shadow.env(), **pipes
+        argv, cwd=shadow.folder, env=shadow.env(), stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as git:
         # Deletions go first, since a file may have to give way to a folder.
         for path, (now, wanted) in sorted(difference.items(), key=lambda item: item[1][1] is not None):

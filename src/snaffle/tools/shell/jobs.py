@@ -9,8 +9,9 @@ from snaffle.core.errors import ToolError
 from snaffle.core.messages import Json
 from snaffle.core.text import printable
 from snaffle.core.tool import Output
-from snaffle.system.executor import Child, Executor, tree_of
+from snaffle.system.executor import Executor, tree_of
 from snaffle.system.exits import end
+from snaffle.system.trees import Tree
 from snaffle.tools.shell import script
 from snaffle.tools.shell.folding import fold
 from snaffle.tools.shell.job import Command, Job
@@ -67,7 +68,7 @@ class Jobs:
         self.listed: dict[int, Job] = {}
         self.awaited: set[Job] = set()  # commands that a Bash call is waiting for
         self._live: list[Job] = []
-        self._children: list[Child] = []  # of ended commands too, whose `cmd &` may live on
+        self._marks: set[str] = set()  # of ended commands too, whose `cmd &` may live on
         self._shell = ""
 
     @property
@@ -104,7 +105,7 @@ class Jobs:
         except (OSError, ValueError) as error:
             raise ToolError(f"The command could not start in {workspace.cwd}: {error}") from None
         self._live = [*(other for other in self._live if other.running or other.open), job]
-        self._children.append(job.child)
+        self._marks.add(job.child.mark)
         return job, note
 
     def _can_enter(self, folder: Path, arguments: Json) -> bool:
@@ -175,22 +176,23 @@ class Jobs:
         job.release()
 
     async def close(self, keep_services: bool) -> None:
-        live, children = self._live, self._children
-        self._live, self._children = [], []
+        live, marks = self._live, self._marks
+        self._live, self._marks = [], set()
         kept = [job for job in self.listed.values() if keep_services and job.keep]
         for job in live:
             job.on_end = None
             if not isinstance(job, Command):
                 job.release()  # a hang-up, which ends even the shells that ignore TERM
         for job in kept:
-            children = [child for child in children if child is not job.child]
+            marks.discard(job.child.mark)
             if self.sandbox and self.confines(job):
                 self.sandbox.has_services = True
             if isinstance(job, Command):
                 job.hand_over(self.workspace.host_executor)
         try:
-            if children:
-                await end(tree_of(*children))
+            if marks:
+                leaders = [job.child.pid for job in live if job not in kept and job.child.returncode is None]
+                await end(Tree(marks, leaders))
             for job in live:
                 if job not in kept:
                     await job.wait(_REAP_SECONDS)
