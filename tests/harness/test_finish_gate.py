@@ -71,6 +71,16 @@ def test_each_requirement_is_listed_and_must_be_answered(snaffle, model):
     assert "unanswered: R2." in model.requests[2].last
 
 
+def test_a_resume_with_no_prompt_keeps_the_requirements(snaffle, model):
+    task, script = "Please:\n- create a\n- create b", [bash("touch a && test -e a")]
+    snaffle.ask("--yes", "--max-turns", 1, prompt=task, script=script, code=3)
+    model.add(bash("test -e a"), "R1: met.", "R1: met. R2: not met, no time.")
+    snaffle("-p", "--continue", "--yes")
+    assert "unanswered: R2." in model.requests[-1].last
+    notes = [note["text"] for note in snaffle.events("Noted") if note.get("key") == "list_requirements"]
+    assert len(notes) == 1 and "R2. create b" in notes[0]
+
+
 def test_a_stuck_attempt_is_rolled_back_and_starts_afresh(snaffle, model):
     snaffle.write(".gitattributes", "* text=auto\n")
     snaffle.write("a.txt", "old\r\n")

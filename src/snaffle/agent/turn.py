@@ -11,7 +11,7 @@ from snaffle.agent.skills import expand_command, list_skills
 from snaffle.agent.supervisor import Stopped
 from snaffle.core.commands import Prompt
 from snaffle.core.errors import BudgetExceeded, ContextOverflow, ModelError, SnaffleError, UsageError
-from snaffle.core.events import Assurance, Delta, Event, Finished, Noted, Notice, Prompted, Status
+from snaffle.core.events import CARRY_ON, Assurance, Delta, Event, Finished, Noted, Notice, Prompted, Status
 from snaffle.core.messages import UserMessage
 from snaffle.harness.checks import is_test_file
 from snaffle.harness.protocols import GO, Verdict
@@ -76,7 +76,7 @@ class Turn:
             said = await kernel.fire("UserPromptSubmit", None, prompt=text)
             if reason := said.halt or said.block:
                 return _stop("blocked", f"A hook turned the prompt down: {reason}", "hook")
-        await kernel.modules.context.begin(text)
+        await kernel.modules.context.begin(kernel.history.task if text == CARRY_ON else text)
         list_skills(kernel)
         text = text if kernel.role else await expand_command(kernel, text)
         self._log_prompt(UserMessage(text, prompt.images))

@@ -10,6 +10,7 @@ from snaffle.core.tool import Action, Invocation, Output
 
 Status = Literal["done", "failed", "budget", "blocked", "interrupted"]
 Assurance = Literal["verified", "self-checked", "unverified"]
+CARRY_ON = "Carry on with the task."  # the prompt of a resume that was given none
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, tag=True):
@@ -51,6 +52,10 @@ class Prompted(Event):
 
     message: UserMessage
     steer: bool = False
+
+    @property
+    def sets_task(self) -> bool:
+        return not self.steer and self.message.text != CARRY_ON
 
 
 class Noted(Event):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from snaffle.core.events import (
+    CARRY_ON,
     CallFinished,
     CallStarted,
     Compacted,
@@ -15,7 +16,7 @@ from snaffle.core.events import (
     Replied,
 )
 from snaffle.core.messages import Message, Reply, ToolResult, UserMessage
-from snaffle.core.tool import Invocation
+from snaffle.core.tool import Invocation, Output
 
 CHARS_PER_TOKEN = 3.5
 _IMAGE_TOKENS = 1_500
@@ -50,6 +51,7 @@ class History:
         self.rewritten = 0  # how many messages were written under another prefix
         self.tokens = 0  # the size of the next request, as far as it is known
         self.retrying = False  # an attempt at the present prompt has been rolled back
+        self.task = ""  # the last prompt that did more than resume
         self._guessed = 0
         self._held: list[Entry] = []
         self._prefixes: dict[str, object] = {}
@@ -57,18 +59,21 @@ class History:
     def apply(self, event: Event) -> None:
         match event:
             case Replied(reply=reply):
+                self._give_up_open_calls(event.id)
                 self._add(Entry(event.id, reply, "reply"))
                 self.open_calls = {call.id: Invocation(call.id, call.name) for call in reply.calls}
                 # Some servers drop the start of a long prompt in silence, and count only what is left.
                 if reply.usage.input > self._guessed / 3:
                     self.tokens = reply.usage.input + reply.usage.output
             case CallStarted(call=call):
-                self.open_calls[call.id] = call
-                self.started_calls.add(call.id)
+                if call.id in self.open_calls or not call.native:
+                    self.open_calls[call.id] = call
+                    self.started_calls.add(call.id)
             case CallFinished():
                 self._finish(event)
             case Prompted():
                 self.retrying &= event.steer
+                self.task = event.message.text if event.sets_task else self.task
                 self._say(Entry(event.id, event.message, "steer" if event.steer else "prompt"))
             case Noted():
                 if event.key:
@@ -82,6 +87,7 @@ class History:
                 self._prefixes[event.profile], self.configured = prefix, event
                 self._recount()
             case Compacted():
+                self._give_up_open_calls(event.id)
                 self.retrying |= event.kind == "restart"
                 self.entries = self._trimmed(event) if event.kind == "trim" else self._cut(event)
                 self.messages = [entry.message for entry in self.entries]
@@ -95,11 +101,16 @@ class History:
         chars = len(self.configured.system) + sum(len(str(tool)) for tool in self.configured.tools)
         return int(chars / CHARS_PER_TOKEN) + sum(map(tokens, self.configured.example))
 
+    def _give_up_open_calls(self, event: int) -> None:
+        """Only a log from which a damaged line was removed goes on past a call with no result."""
+        for call in list(self.open_calls.values()):
+            self._finish(CallFinished(call, Output("Its result was lost.", is_error=True), id=event - 1))
+
     def _finish(self, event: CallFinished) -> None:
         call, output = event.call, event.output
-        self.open_calls.pop(call.id, None)
+        asked = self.open_calls.pop(call.id, None)
         self.started_calls.discard(call.id)
-        if call.native:
+        if asked and asked.native:  # A provider rejects a result without its call.
             result = ToolResult(call.id, output.text, output.images, output.is_error, output.revealed)
             self._add(Entry(event.id, result, "result"))
         else:
@@ -151,5 +162,5 @@ class History:
             room -= 0 if current else len(entry.message.text)
             if room >= 0 or entry is said[0]:
                 kept.add(entry.event)
-            current = current and entry.kind != "prompt"
+            current = current and (entry.kind != "prompt" or entry.message.text == CARRY_ON)
         return kept

@@ -36,7 +36,8 @@ class Trail:
         elif isinstance(event, Prompted):
             if not event.steer:
                 self._before[event.id] = (self._run, self._prompts)
-            self._prompts = [*self._prompts, event.message.text]
+            if event.steer or event.sets_task or not self._prompts:
+                self._prompts = [*self._prompts, event.message.text]
         elif isinstance(event, Checkpointed) and event.reason == "turn-end":
             self.left_at = event.checkpoint
         elif isinstance(event, Finished) and (event.status == "done" or event.cause == "handed_off"):

@@ -16,7 +16,7 @@ from snaffle.agent.result import Result
 from snaffle.apps.cli.progress import Progress
 from snaffle.core.commands import Cancel, Prompt
 from snaffle.core.errors import SnaffleError, UsageError
-from snaffle.core.events import Delta, Event
+from snaffle.core.events import CARRY_ON, Delta, Event
 from snaffle.core.host import Host
 from snaffle.core.keys import Redactor
 from snaffle.core.messages import Json
@@ -30,7 +30,7 @@ def run(host: Host, options: Options, prompt: str | None, output_format: str, ve
     try:
         whole = _with_stdin(prompt or "")
         if not whole.strip() and (options.latest or options.resume):
-            whole = "Carry on with the task."
+            whole = CARRY_ON
         if not whole.strip():
             raise UsageError('There is no prompt. Give one, as in: snaffle -p "fix the failing test"')
         return asyncio.run(_Run(host, options, output_format, verbose).main(whole))

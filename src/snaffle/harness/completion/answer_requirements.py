@@ -19,7 +19,7 @@ class AnswerRequirements(CompletionMechanism):
         if isinstance(event, Replied) and not event.reply.calls:
             self._answered.update(map(int, re.findall(r"\bR(\d\d?)\b\W+\w", event.reply.text)))
         elif isinstance(event, Prompted):
-            if not event.steer:
+            if event.sets_task:
                 self._task, self._answered = event.message.text, set()
         elif starts_attempt(event):
             self._answered = set()

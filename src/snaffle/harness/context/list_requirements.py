@@ -10,8 +10,10 @@ class ListRequirements(ContextMechanism):
         self._task: str | None = None
 
     def observe(self, event: Event) -> None:
-        if isinstance(event, Prompted) and not event.steer:
+        if isinstance(event, Prompted) and event.sets_task:
             self._task = event.message.text
+        elif isinstance(event, Noted) and event.key == self.name:
+            self._task = None
 
     async def prepare(self) -> None:
         task, self._task = self._task, None

@@ -44,7 +44,7 @@ class CommandFeedback(ObservationMechanism):
         self._task = ""
 
     def observe(self, event: Event) -> None:
-        if isinstance(event, Prompted) and not event.steer:
+        if isinstance(event, Prompted) and event.sets_task:
             self._task = event.message.text[:2_000]
 
     def before(self, call: Invocation) -> None:
