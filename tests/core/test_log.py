@@ -43,6 +43,7 @@ def test_a_branch_is_the_chain_of_parents(tmp_path_factory, picks):
         chains[event.id] = [*chains[parent], event.id]
     log.close()
     assert [event.id for event in branch(read_events(log.path))] == chains[len(chains) - 1]
+    assert [event.id for event in log.replay()] == chains[len(chains) - 1]
 
 
 def test_damage_in_the_middle_is_named_and_nothing_is_removed(tmp_path):

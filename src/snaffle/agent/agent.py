@@ -115,7 +115,7 @@ class Agent:
             await kernel.use_model(name)
             changed = {"model": kernel.choice.name, "profile": None, "context_window": None}
             changed |= {} if kernel.choice.provider == provider else {"base_url": None}
-            kernel.emit(to_remember(remembered(kernel.conversation.events()) | changed))
+            kernel.emit(to_remember(remembered(kernel.conversation.outline()) | changed))
 
     async def compact(self, focus: str = "") -> bool:
         """Summarise the older steps now. False if there was nothing to summarise."""
@@ -139,9 +139,9 @@ class Agent:
         """Go back to before the last `turns` prompts."""
         async with self._idle:
             kernel = self.kernel
-            flags = remembered(kernel.conversation.events())
+            flags = remembered(kernel.conversation.outline())
             undone = await undo.rewind(kernel.site.host, kernel.conversation, turns, files, conversation)
             await kernel.rebuild()
-            if flags != remembered(kernel.conversation.events()):  # Going back keeps the present model.
+            if flags != remembered(kernel.conversation.outline()):  # Going back keeps the present model.
                 kernel.emit(to_remember(flags))
             return undone

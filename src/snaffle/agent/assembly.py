@@ -39,8 +39,8 @@ async def assemble(host: Host, options: Options, listener: Emit) -> Kernel:
         if options.resume or options.latest:
             conversation = _reopen(host, options, listener)
             undo.callback(conversation.log.close)
-            started = conversation.events()[0]
-            flags = with_remembered(flags, conversation.events(), host)
+            started = conversation.outline()[0]
+            flags = with_remembered(flags, conversation.outline(), host)
             if isinstance(started, Started) and not options.fork:
                 host = _where_it_ran(host, started, conversation)
                 project = Host(Path(started.project), host.env) if started.project else host
@@ -49,7 +49,7 @@ async def assemble(host: Host, options: Options, listener: Emit) -> Kernel:
         choice = choose(settings, host)
         if settings.fallback_model:
             choose(settings, host, settings.fallback_model)
-        past = conversation.events() if conversation else ()
+        past = conversation.log.replay() if conversation else ()
         oversight = Oversight(project, config, harness, "runbook" in flags, past)
         if options.worktree and conversation is None:
             from snaffle.system import worktree

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from snaffle.core import store
 from snaffle.core.errors import UsageError
-from snaffle.core.events import CallFinished, Delta, Emit, Event, Noted, Started
+from snaffle.core.events import CallFinished, Delta, Emit, Event, Finished, Noted, Prompted, Recorded, Started
 from snaffle.core.history import History
 from snaffle.core.host import Host
 from snaffle.core.keys import Redactor
 from snaffle.core.log import FORMAT_VERSION, Log, branch, read_events
 from snaffle.core.tool import Output
+
+_OUTLINED = (Started, Prompted, Finished, Recorded)
 
 
 class Conversation:
@@ -23,15 +25,17 @@ class Conversation:
         self.redact = Redactor(host.env)
         self.observers: list[Callable[[Event], None]] = []
         self.log = Log(path, self.redact)
+        self.history = History()
+        self._latest: dict[object, Event] = {}
         try:
-            events = self.log.recover()
-            if not events:
-                events = [self.log.append(Started(FORMAT_VERSION, self.id, str(host.workspace), **origin))]
+            self.log.recover(self._apply)
+            if self.log.empty:
+                self._apply(self.log.append(Started(FORMAT_VERSION, self.id, str(host.workspace), **origin)))
+            elif self.log.rewound:
+                self._rebuild()
         except BaseException:
             self.log.close()
             raise
-        self._unread: list[Event] | None = branch(events)
-        self._rebuild(self._unread)
 
     @classmethod
     def start(cls, host: Host, path: Path, listener: Emit, **origin: str) -> "Conversation":
@@ -48,8 +52,7 @@ class Conversation:
             host, store.log_path(host, name or store.new_id()), listener, forked_from=source.parent.name
         )
         forked.log.copy(events[1:])
-        forked._unread = None
-        forked._rebuild(forked.events())
+        forked._rebuild()
         if events and isinstance(first := events[0], Started) and first.workspace != str(host.workspace):
             moved = f"You now work in {host.workspace}, not in {first.workspace}. Its files may differ."
             forked.emit(Noted(moved, "fork", "fork"))
@@ -57,15 +60,18 @@ class Conversation:
 
     def events(self) -> list[Event]:
         """The current branch. It is read again on demand, so that memory does not grow with the log."""
-        return self._unread or branch(read_events(self.path))
+        return list(self.log.replay())
+
+    def outline(self) -> list[Event]:
+        """The start, the last prompt, the last end of a turn and the last record on each topic, in order."""
+        return sorted(self._latest.values(), key=lambda event: event.id)
 
     def emit(self, event: Event | Delta) -> None:
         if isinstance(event, Delta):
             self.listener(replace(event, text=self.redact(event.text)))
             return
         stored = self.log.append(event)
-        self._unread = None
-        self.history.apply(stored)
+        self._apply(stored)
         for observe in self.observers:
             observe(stored)
         self.listener(stored)
@@ -73,8 +79,7 @@ class Conversation:
     def rewind(self, event: Event, parent: int) -> None:
         """Start a new branch with `event`, after the event `parent`. Observers must be made again."""
         stored = self.log.append(event, parent)
-        self._unread = None
-        self._rebuild(self.events())
+        self._rebuild()
         self.listener(stored)
 
     def answer_open_calls(self) -> None:
@@ -84,7 +89,12 @@ class Conversation:
             text = "Interrupted: it may have run in part." if started else "Interrupted before it ran."
             self.emit(CallFinished(call, Output(text, is_error=True)))
 
-    def _rebuild(self, events: list[Event]) -> None:
-        self.history = History()
-        for event in events:
-            self.history.apply(event)
+    def _rebuild(self) -> None:
+        self.history, self._latest = History(), {}
+        for event in self.log.replay():
+            self._apply(event)
+
+    def _apply(self, event: Event) -> None:
+        self.history.apply(event)
+        if isinstance(event, _OUTLINED):
+            self._latest[event.topic if isinstance(event, Recorded) else type(event)] = event

@@ -133,7 +133,7 @@ class Kernel:
         observers += [self.evidence.observe, *(module.observe for module in self.modules.all)]
         observers += [supervisor.observe for supervisor in self.supervisors]
         self.conversation.observers = observers
-        for event in self.conversation.events():
+        for event in self.conversation.log.replay():
             for observe in observers:
                 observe(event)
         self._compacted = None

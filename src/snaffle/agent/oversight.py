@@ -1,6 +1,6 @@
 """Finds a conversation's runbook and practices. Where it has neither, none of their code is loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ class Oversight:
     """Raises `UsageError` for a wrong file when it is made. `events` are those of a resumed conversation."""
 
     def __init__(
-        self, host: Host, config: Config, harness: Harness, on_command_line: bool, events: Sequence[Event]
+        self, host: Host, config: Config, harness: Harness, on_command_line: bool, events: Iterable[Event]
     ) -> None:
         self._host, self._config, self._on_command_line = host, config, on_command_line
         self._source = config.settings.runbook or harness.runbook
@@ -34,7 +34,7 @@ class Oversight:
 
             self._practices = practices.find(host, config, harness.practices)
 
-    def _find_runbook(self, source: str, events: Sequence[Event]) -> None:
+    def _find_runbook(self, source: str, events: Iterable[Event]) -> None:
         from snaffle.agent.runbooks.trail import Trail
 
         try:

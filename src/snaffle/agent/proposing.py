@@ -55,5 +55,5 @@ class ProposePractice(Tool):
 
 def _project(kernel: "Kernel") -> Host:
     """Where the user will look for proposals, which is not a worktree that the agent works in."""
-    started, host = kernel.conversation.events()[0], kernel.site.host
+    started, host = kernel.conversation.outline()[0], kernel.site.host
     return Host(Path(started.project), host.env) if isinstance(started, Started) and started.project else host

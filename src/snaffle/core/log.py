@@ -5,7 +5,7 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Union
 
@@ -25,10 +25,12 @@ _encode = msgspec.json.Encoder().encode
 
 def read_events(path: Path) -> list[Event]:
     """Every event, abandoned branches included. Safe while another process writes."""
-    try:
-        return _parse(path.read_bytes(), path)[0]
-    except OSError as error:
-        raise SnaffleError(f"Cannot read {path}: {error.strerror}.") from None
+    return list(stream_events(path))
+
+
+def stream_events(path: Path) -> Iterator[Event]:
+    """`read_events`, in memory that does not grow with the log."""
+    return (event for event, _ in _scan(path))
 
 
 def is_open(path: Path) -> bool:
@@ -41,27 +43,33 @@ def is_open(path: Path) -> bool:
     return False
 
 
-def _parse(data: bytes, path: Path) -> tuple[list[Event], int]:
-    """The events, and the length of the bytes that hold them. A torn last line is left out."""
-    lines = data.split(b"\n")  # Not splitlines: U+2028 and its kin are ordinary text here.
-    events: list[Event] = []
-    length = 0
-    for number, line in enumerate(lines, 1):
-        try:
-            event = _decode(line) if line.strip() else None
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            whole = isinstance(error, msgspec.ValidationError) and number < len(lines)
-            if not whole and not any(rest.strip() for rest in lines[number:]):
-                break
-            raise SnaffleError(
-                f"{path}, line {number} is damaged ({error}). Mend or remove that line to open the rest."
-            ) from None
-        length += len(line) + 1
-        if isinstance(event, Started) and event.version > FORMAT_VERSION:
-            raise UsageError(f"{path} has format version {event.version}. Upgrade snaffle to open it.")
-        if event:
-            events.append(event)
-    return events, min(length, len(data))
+def _scan(path: Path) -> Iterator[tuple[Event, int]]:
+    """Each event, and where its line ends. A torn last line is left out."""
+    end = 0
+    try:
+        with path.open("rb", buffering=1 << 16) as file:
+            for number, line in enumerate(file, 1):
+                end += len(line)
+                if line.isspace():
+                    continue
+                try:
+                    event = _decode(line)
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                    # A line without its end may be one that the writer is just now finishing.
+                    whole = isinstance(error, msgspec.ValidationError)
+                    if not line.endswith(b"\n") or (not whole and all(rest.isspace() for rest in file)):
+                        return
+                    raise SnaffleError(
+                        f"{path}, line {number} is damaged ({error}). "
+                        "Mend or remove that line to open the rest."
+                    ) from None
+                if isinstance(event, Started) and event.version > FORMAT_VERSION:
+                    raise UsageError(
+                        f"{path} has format version {event.version}. Upgrade snaffle to open it."
+                    )
+                yield event, end
+    except OSError as error:
+        raise SnaffleError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def branch(events: Sequence[Event]) -> list[Event]:
@@ -80,6 +88,7 @@ class Log:
         self.path, self._redact = path, redact
         self._last = self._length = 0
         self._unsynced = False
+        self._rewinds: list[range] = []  # the ids that each skips
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
@@ -94,15 +103,36 @@ class Log:
                 "Wait for it to end, or add --fork-session to work on a copy."
             ) from None
 
-    def recover(self) -> list[Event]:
-        """Read what is there and remove a torn last line. Call it before the first `append`."""
-        data = self.path.read_bytes()
-        events, self._length = _parse(data, self.path)
+    def recover(self, each: Callable[[Event], None] = lambda event: None) -> None:
+        """Show `each` what is there, and remove a torn last line. Call it before the first `append`."""
+        for event, end in _scan(self.path):
+            self._length = end
+            self._follow(event)
+            each(event)
         os.ftruncate(self._file, self._length)
-        if self._length and data[self._length - 1] != ord("\n"):
+        if self._length and os.pread(self._file, 1, self._length - 1) != b"\n":
             self._write(b"\n")
-        self._last = events[-1].id if events else 0
-        return events
+
+    @property
+    def empty(self) -> bool:
+        return not self._length
+
+    @property
+    def rewound(self) -> bool:
+        return bool(self._rewinds)
+
+    def replay(self) -> Iterator[Event]:
+        """The current `branch`, read again one event at a time."""
+        events, gaps = stream_events(self.path), list[range]()
+        for gap in reversed(self._rewinds):
+            if not gaps or gap.stop < gaps[-1].start:  # or else that rewind was itself rewound
+                gaps.append(gap)
+        return (e for e in events if not any(e.id in gap for gap in gaps)) if gaps else events
+
+    def _follow(self, event: Event) -> None:
+        if event.parent < self._last:
+            self._rewinds.append(range(event.parent + 1, event.id))
+        self._last = event.id
 
     def append(self, event: Event, parent: int | None = None) -> Event:
         """Write an event, and return it as stored: without keys, and in valid Unicode."""
@@ -115,13 +145,14 @@ class Log:
             written = json.dumps(msgspec.to_builtins(event), ensure_ascii=False)
             line = self._redact(well_formed(written))
         self._write(line.encode() + b"\n")
-        self._last = event.id
+        self._follow(event)
         return event if line == written else _decode(line.encode())
 
     def copy(self, events: Sequence[Event]) -> None:
         """Add another log's events as they are."""
         self._write(b"".join(_encode(event) + b"\n" for event in events))
-        self._last = events[-1].id if events else self._last
+        for event in events:
+            self._follow(event)
 
     def sync(self) -> None:
         """Put what was appended on disk. Called before any effect that the log must explain."""

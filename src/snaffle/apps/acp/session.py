@@ -29,7 +29,7 @@ from snaffle.core.events import (
     Spent,
 )
 from snaffle.core.host import Host
-from snaffle.core.log import read_events
+from snaffle.core.log import stream_events
 from snaffle.core.settings import Mode
 from snaffle.core.text import printable, well_formed
 from snaffle.tools.editing.preview import preview
@@ -71,7 +71,7 @@ class Session:
         self.id = kernel.conversation.id
         self._permissions = kernel.permissions  # Skills narrow the kernel's for a while.
         self._tally = Tally(self.id)
-        for event in read_events(kernel.conversation.path):
+        for event in stream_events(kernel.conversation.path):
             self._tally.observe(event)
         _start(self._send_all(), self._chores)
 
@@ -83,7 +83,7 @@ class Session:
 
     async def replay(self) -> None:
         past = Updates(lambda event: edits.from_actions(event.actions))
-        for event in self._kernel.conversation.events():
+        for event in self._kernel.conversation.log.replay():
             if isinstance(event, Prompted):
                 self._post(*([] if event.steer else past.loose_ends()), *past.of_user(event))
             elif not isinstance(event, Notice):

@@ -29,7 +29,7 @@ from snaffle.core.commands import Cancel, Prompt, Steer
 from snaffle.core.errors import SnaffleError
 from snaffle.core.events import ApprovalAsked, Delta, Event, Finished, Prompted
 from snaffle.core.host import Host
-from snaffle.core.log import read_events
+from snaffle.core.log import stream_events
 from snaffle.core.tool import Invocation, Output
 from snaffle.core.version import VERSION
 from snaffle.system.threads import in_thread
@@ -113,7 +113,7 @@ class Session:
         self.transcript.root = kernel.workspace.root
         self.transcript.diff_of = lambda started: of_call(kernel, started)
         self.tally = Tally(kernel.conversation.id)
-        for event in read_events(kernel.conversation.path):  # What was undone has still been paid for.
+        for event in stream_events(kernel.conversation.path):  # What was undone has still been paid for.
             self.tally.observe(event)
         events = kernel.conversation.events()
         if replay:
