@@ -1,5 +1,6 @@
 """One request as the scripted model saw it."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,8 @@ class Request:
     tools: list[str] = field(default_factory=list)
     messages: list[tuple[str, str]] = field(default_factory=list, repr=False)  # (role, text)
     rejected: str | None = None
+    arrived: float = field(default_factory=time.monotonic, repr=False, compare=False)
+    answered: float | None = field(default=None, repr=False, compare=False)  # when its reply was ready to go
 
     def __post_init__(self) -> None:
         self.headers = _Headers({name.lower(): value for name, value in self.headers.items()})

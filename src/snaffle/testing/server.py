@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -111,6 +112,8 @@ class ScriptedModel:
             self._crash = self._crash or error
             request.rejected = f"The script raised {error!r}"
             return self._play(wire, request, Failure(400, request.rejected))
+        finally:
+            request.answered = time.monotonic()
 
     def _refusal(self, wire: Wire, request: Request) -> Failure | None:
         try:
