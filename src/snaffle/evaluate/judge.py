@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from snaffle.agent.result import Spending
-from snaffle.core.errors import ModelError, UsageError
+from snaffle.core.errors import ModelError
+from snaffle.core.formats import refuse_newer
 from snaffle.core.host import Host
 from snaffle.core.keys import Redactor
 from snaffle.core.messages import Message, Usage, UserMessage
@@ -137,11 +138,10 @@ async def judge_run(
 def load(folder: Path) -> Judgement | None:
     """A damaged judgement is as good as none, and is made again."""
     try:
-        found = msgspec.json.decode(transcript.read_inside(folder, JUDGEMENT_FILE), type=Judgement)
+        refuse_newer(data := transcript.read_inside(folder, JUDGEMENT_FILE), folder / JUDGEMENT_FILE)
+        found = msgspec.json.decode(data, type=Judgement)
     except (ValueError, RecursionError):
         return None
-    if found.version != 1:
-        raise UsageError(f"{folder / JUDGEMENT_FILE} has format version {found.version}. Upgrade snaffle.")
     return found if not found.marks or found.marks.keys() == CRITERIA.keys() else None
 
 

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from snaffle.core.errors import UsageError
+from snaffle.core.formats import refuse_newer
 from snaffle.evaluate.trial import RECORD_FILE, Setup, TrialRecord
 
 JOB_FILE = "job.json"
@@ -34,10 +35,6 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     @property
     def planned(self) -> int:
         return len(self.setups) * len(self.tasks) * self.attempts
-
-
-class _Versioned(Struct):
-    version: int
 
 
 def trial_folder(run: Path, trial_id: str) -> Path:
@@ -67,9 +64,7 @@ def load_job(run: Path) -> JobRecord | None:
 
 def _read(path: Path, kind: type[T], remedy: str) -> T:
     try:
-        data = path.read_bytes()
-        if (version := msgspec.json.decode(data, type=_Versioned).version) != 1:
-            raise UsageError(f"{path} has format version {version}. Upgrade snaffle to read it.")
+        refuse_newer(data := path.read_bytes(), path)
         return msgspec.json.decode(data, type=kind)
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"{path} is damaged: {error}. {remedy}") from None

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from snaffle.core.errors import UsageError, suggest
+from snaffle.core.formats import refuse_newer
 from snaffle.core.host import Host
 from snaffle.core.jsonfile import read_json
 from snaffle.core.tomlfile import explain
@@ -53,12 +54,11 @@ def _is_listed(path: Path) -> bool:
 
 
 def _read_splits(path: Path) -> dict[str, Split]:
+    refuse_newer(data := read_json(path), path)
     try:
-        file = msgspec.convert(read_json(path), _Splits)
+        file = msgspec.convert(data, _Splits)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {explain(error, _Splits)[1]}") from None
-    if file.version != 1:
-        raise UsageError(f"{path} has format version {file.version}. Upgrade snaffle to read it.")
     found: dict[str, Split] = {}
     for split in SPLITS:
         for name in getattr(file, split):

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from snaffle.core.errors import SnaffleError
+from snaffle.core.formats import refuse_newer
 from snaffle.core.host import Host
 
 
@@ -29,6 +30,8 @@ def expose(host: Host, campaign: str, split: str, tasks: Collection[str]) -> int
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
         whole = file.read().rpartition(b"\n")
+        for line in whole[0].split(b"\n"):
+            refuse_newer(line, path)
         try:
             entries = msgspec.json.Decoder(_Entry).decode_lines(whole[0])
         except (ValueError, RecursionError) as error:

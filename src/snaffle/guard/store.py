@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from snaffle.core.errors import UsageError
+from snaffle.core.formats import refuse_newer
 from snaffle.core.host import Host
 
 _VERSION = 1
@@ -19,10 +20,6 @@ class Record(msgspec.Struct):
     project: str
     trusted: dict[str, str] = {}  # path in the project to SHA-256
     allow: list[str] = []
-
-
-class _Header(msgspec.Struct):
-    version: int
 
 
 def path_of(host: Host) -> Path:
@@ -74,9 +71,7 @@ def _name(host: Host) -> str:
 
 def _read(path: Path) -> Record:
     try:
-        data = path.read_bytes()
-        if (version := msgspec.json.decode(data, type=_Header).version) != _VERSION:
-            raise UsageError(f"{path} has format version {version}. Upgrade snaffle, or delete the file.")
+        refuse_newer(data := path.read_bytes(), path, _VERSION)
         return msgspec.json.decode(data, type=Record)
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise UsageError(f"Cannot read {path}: {error}. Delete it, then run `snaffle trust` again.") from None

@@ -87,6 +87,10 @@ def _items(book: Json) -> Iterator[Json]:
 
 
 def _book(reader: Reader, data: Any, stem: str) -> Json:
+    if isinstance(data, dict) and data.get("version", 1) not in (1, "1"):
+        reader.at(data, "version")
+        problem = f"format version {data['version']!r} is unknown; this snaffle reads version 1."
+        raise reader.error(f"{problem} Upgrade snaffle, or correct the number.")
     if not isinstance(data, dict) or "nodes" not in data:
         near = (
             [key for key in data if key.strip().lower() in ("nodes", "node", "states")]
@@ -95,9 +99,6 @@ def _book(reader: Reader, data: Any, stem: str) -> Json:
         )
         hint = f"Rename {near[0]!r}." if near else "`snaffle runbook new` writes an example."
         raise reader.error(f"not a runbook: it has no `nodes`. {hint}")
-    if data.get("version", 1) not in (1, "1"):
-        reader.at(data, "version")
-        raise reader.error(f"format version {data['version']!r} is unknown; this snaffle reads version 1.")
     reader.at(data, "variables")
     declared = _variables(reader, data.get("variables") or {})
     reader.names |= set(declared)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from snaffle.core.errors import UsageError
+from snaffle.core.formats import refuse_newer
 from snaffle.core.text import read_user_text
 from snaffle.evaluate.task import Task
 
@@ -40,6 +41,7 @@ def read_card(task: Task) -> Card:
     recorded = metadata.get("provenance")
     if not (isinstance(recorded, dict) and "origin" in recorded):
         recorded = {"version": 1, "origin": "", "repository": _repository(task, metadata)}
+    refuse_newer(recorded, f"The provenance in {path}")
     has_text = (task.folder / "instruction.md").exists()
     facts = {
         "name": task.name,
@@ -47,14 +49,11 @@ def read_card(task: Task) -> Card:
         "instruction": task.instruction if has_text else "",
     }
     try:
-        card = msgspec.convert(recorded | facts, Card)
+        return msgspec.convert(recorded | facts, Card)
     except msgspec.ValidationError as error:
         raise UsageError(
             f"{path}: [metadata.provenance] is damaged ({error}). Correct or delete it."
         ) from None
-    if card.version != 1:
-        raise UsageError(f"{path}: the provenance has format {card.version}. Upgrade snaffle to read it.")
-    return card
 
 
 def _repository(task: Task, metadata: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from snaffle.core.errors import UsageError
+from snaffle.core.formats import refuse_newer
 from snaffle.core.text import shorten, well_formed
 
 FILE = "authoring.jsonl"
@@ -85,10 +86,8 @@ def open_ledger(folder: Path) -> Iterator[Ledger]:
 
 
 def _decode(line: bytes, path: Path, number: int) -> Entry:
+    refuse_newer(line, path, _VERSION)
     try:
-        entry = msgspec.json.decode(line, type=Entry)
+        return msgspec.json.decode(line, type=Entry)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UsageError(f"{path}, line {number} is damaged ({error}). Delete that line.") from None
-    if entry.version != _VERSION:
-        raise UsageError(f"{path} has format {entry.version}, which needs a newer snaffle. Upgrade.")
-    return entry

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from snaffle.core.errors import UsageError
+from snaffle.core.formats import refuse_newer
 from snaffle.core.host import Host
 from snaffle.core.settings import Section
 from snaffle.core.tomlfile import TomlFile
@@ -67,7 +68,8 @@ def _accepted_path(host: Host) -> Path:
 
 def _accepted(host: Host) -> list[str]:
     try:
-        return msgspec.json.decode(_accepted_path(host).read_bytes(), type=_Accepted).folders
+        refuse_newer(data := _accepted_path(host).read_bytes(), _accepted_path(host))
+        return msgspec.json.decode(data, type=_Accepted).folders
     except FileNotFoundError:
         return []
     except ValueError as error:

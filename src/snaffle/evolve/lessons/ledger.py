@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from snaffle.core.errors import UsageError
+from snaffle.core.formats import refuse_newer
 from snaffle.core.text import read_user_text
 from snaffle.evolve.lessons.records import Lesson, Moment
 from snaffle.evolve.lessons.stance import stance
@@ -37,12 +38,11 @@ class Ledger:
         self._keys = {key for offer in self._stored.offered for key in offer.keys}
 
     def _read(self) -> _Stored:
+        refuse_newer(text := read_user_text(self._path, _LARGEST), self._path, _VERSION)
         with contextlib.suppress(msgspec.DecodeError, RecursionError):
-            stored = msgspec.json.decode(read_user_text(self._path, _LARGEST), type=_Stored)
-            if stored.version == _VERSION:
-                return stored
+            return msgspec.json.decode(text, type=_Stored)
         raise UsageError(
-            f"{self._path} is damaged, or is from a newer snaffle. "
+            f"{self._path} is damaged. "
             "Delete it to go on; proposals that you dropped may then be offered again."
         )
 

@@ -120,7 +120,8 @@ def _build(data: object, stem: str) -> Practice:
     given = {"id": stem} | data
     given |= {key: word for key, word in spelling.items() if key not in ("version", "revision", "timeout")}
     if (version := given.pop("version", VERSION)) not in (VERSION, str(VERSION)):
-        raise _Wrong("version", f"format version {version!r} is unknown; this snaffle reads version 1.")
+        problem = f"format version {version!r} is unknown; this snaffle reads version 1."
+        raise _Wrong("version", f"{problem} Upgrade snaffle, or correct the number.")
     for key in _LISTS:
         if key in given:
             given[key] = _as_texts(given[key] if isinstance(given[key], list | tuple) else [given[key]])

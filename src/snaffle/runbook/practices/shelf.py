@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from snaffle.core.errors import UsageError, suggest
+from snaffle.core.formats import refuse_newer
 from snaffle.core.host import Host
 from snaffle.core.text import read_user_text
 from snaffle.runbook.practices.practice import SUFFIXES, Practice, dump, profile_hash, read
@@ -90,12 +91,12 @@ class Shelf:
         if not os.path.lexists(path):
             return None
         try:
-            seal = json.loads(read_user_text(path))
+            refuse_newer(seal := json.loads(read_user_text(path)), path, _SEAL_VERSION)
             if seal["version"] == _SEAL_VERSION:
                 return str(seal["hash"])
         except (ValueError, LookupError, TypeError, RecursionError):
             pass
-        raise UsageError(f"{path} is damaged, or is from a newer snaffle. Restore it, or delete it to thaw.")
+        raise UsageError(f"{path} is damaged. Restore it, or delete it to thaw.")
 
     def freeze(self) -> str:
         if not (practices := self.practices()):
