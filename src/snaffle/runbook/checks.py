@@ -243,10 +243,9 @@ class Checker:
             result["evidence"] = _brief(now)
 
     def _judge_exit(self, item: Json, result: Json, ran: Ran) -> None:
-        result["output"] = ran.output
+        result["output"], result["exit_code"] = ran.output, ran.exit_code
         if ran.exit_code is None:
             raise Unmet("It timed out, and was killed.")
-        result["exit_code"] = ran.exit_code
         if item.get("expect") != "failure":
             if ran.exit_code:
                 raise Unmet(f"It exited with {ran.exit_code}.")

@@ -173,7 +173,7 @@ class Walk:
 
     def _list_checks(self, results: list[Json]) -> None:
         for result in results:
-            code = result.get("exit_code")
+            code = result.get("exit_code", 126)  # There is none if it never ran, as when an input is missing.
             # One that must fail, or that could not be run, says nothing about the finished work.
             says = result["passed"] == (code == 0) and code != 126 and result["basis"] == "verified"
             if says and result["type"] == "command" and result["purpose"] in GATES:
