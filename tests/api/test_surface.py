@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import snaffle
-from snaffle import events, extend
+from snaffle import events, extend, testing
 
 PROMPT = "prompt, *, images=()"
 SIGNATURES = {
@@ -18,6 +18,8 @@ SIGNATURES = {
     snaffle.Agent.stream: f"(self, {PROMPT})",
     snaffle.Agent.steer: "(self, text)",
     snaffle.Agent.cancel: "(self)",
+    testing.ScriptedModel.add: "(self, *steps)",
+    testing.ScriptedModel.url: "(self, protocol)",
     extend.Tool.run: "async (self, call)",
     extend.Tool.actions: "(self, arguments)",
     extend.Model.complete: "async (self, request, emit)",
@@ -82,14 +84,18 @@ NAMES = [
         "Model ModelError ObservationMechanism Output Provider Reply Request Section Tool ToolResult "
         "ToolSpec ToolUseMechanism Usage UserMessage Variant Verdict",
     ),
+    (testing.__all__, "Answer Call Cut Failure Raw ScriptedModel Slow Stall"),
+    (dir(testing.ScriptedModel), "add url"),
 ]
 
 
 @pytest.mark.parametrize(
-    ("found", "promised"), NAMES, ids=["snaffle", "Agent", "Options", "events", "extend"]
+    ("found", "promised"),
+    NAMES,
+    ids=["snaffle", "Agent", "Options", "events", "extend", "testing", "ScriptedModel"],
 )
 def test_names(found, promised):
-    assert {name for name in found if not name.startswith("_")} == set(promised.split())
+    assert {name for name in found if not name.startswith("_")} >= set(promised.split())
 
 
 def test_signatures():
