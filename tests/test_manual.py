@@ -1,0 +1,92 @@
+"""The manual against the product: its links, commands and flags exist, and the tour prints what it says."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from command_line import command_line
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCE = re.compile(r"^ *```(\w*)[^\n]*\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for name, anchor in re.findall(r"]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []
+
+
+def commands_in(page):
+    blocks = [code for kind, code in FENCE.findall(page.read_text()) if kind in ("", "sh", "console")]
+    for text in [*blocks, *re.findall(r"`([^`]+)`", prose(page).replace("\n", " "))]:
+        text = re.sub(r"""'[^']*'|"[^"]*"|\\\n""", " ", text)
+        yield from (line.split() for line in re.findall(r"(?m)(?:^|\$ |\| )(snaffle [^|#;\n]*)", text))
+
+
+def test_every_command_and_flag_exists():
+    offered, unknown, seen = command_line(), [], 0
+    for page in PAGES:
+        for words in commands_in(page):
+            name = next(name for size in (3, 2, 1) if (name := " ".join(words[:size])) in offered)
+            known = offered[name] | offered.get(" ".join(words[:2]), set()) | {"--help"}
+            rest = words[len(name.split()) : words.index("--") if "--" in words else None]
+            wrong = [w for w in rest if re.fullmatch(r"--?[a-z][\w-]*", w) and known.isdisjoint([w, f"{w}="])]
+            if any(other.startswith(f"{name} ") for other in offered):
+                wrong += [verb for verb in rest[:1] if verb.isalpha() and verb.islower()]
+            unknown += [f"{page.name}: {name} {word}" for word in wrong]
+            seen += 1
+    assert unknown == [] and seen > 100
+
+
+def tour_steps():
+    """Each command of the tour, with a pattern for what it prints. `...` stands for any text."""
+    for kind, code in FENCE.findall((ROOT / "docs/tour.md").read_text()):
+        for step in re.split(r"(?m)^\$ ", code.replace("\\\n", ""))[1:] if kind == "console" else ():
+            command, _, shown = step.partition("\n")
+            parts = (re.escape(part.strip()) for part in shown.split("..."))
+            yield command, r"\s*" + ".*".join(parts) + r"\s*"
+
+
+@pytest.mark.needs("git", "bwrap")
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("campaign", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_tour_prints_what_the_page_says(host, campaign):
+    steps = list(tour_steps())
+    if not campaign:  # Its 76 rollouts take a minute.
+        steps = steps[: next(n for n, (command, _) in enumerate(steps) if "--out ../campaign" in command)]
+    script = "".join(f"{command} 2>&1\necho EXIT=$?\n" for command, _ in steps)
+    done = subprocess.run(
+        [sys.executable, "-B", ROOT / "examples/tour/start.py", "bash", "-c", script],
+        env=host.env | {"TMPDIR": str(host.workspace)},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        check=True,
+    )
+    printed = re.findall(r"(.*?)EXIT=(\d+)\n", done.stdout.partition("\n")[2], re.DOTALL)
+    assert len(steps) >= 7
+    for (command, pattern), (output, code) in zip(steps, printed, strict=True):
+        assert code == "0" and re.fullmatch(pattern, output, re.DOTALL), f"$ {command}\n{output}"
+    assert os.listdir(host.workspace) == [] and not (host.home / ".config").exists()
