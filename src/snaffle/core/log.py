@@ -13,7 +13,8 @@ import msgspec
 
 from snaffle.core import events as kinds
 from snaffle.core.errors import SnaffleError, UsageError
-from snaffle.core.events import Event, Started
+from snaffle.core.events import Event
+from snaffle.core.formats import refuse_newer
 from snaffle.core.text import well_formed
 
 FORMAT_VERSION = 1
@@ -52,6 +53,8 @@ def _scan(path: Path) -> Iterator[tuple[Event, int]]:
                 end += len(line)
                 if line.isspace():
                     continue
+                if number == 1:
+                    refuse_newer(line, path, FORMAT_VERSION)
                 try:
                     event = _decode(line)
                 except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -63,10 +66,6 @@ def _scan(path: Path) -> Iterator[tuple[Event, int]]:
                         f"{path}, line {number} is damaged ({error}). "
                         "Mend or remove that line to open the rest."
                     ) from None
-                if isinstance(event, Started) and event.version > FORMAT_VERSION:
-                    raise UsageError(
-                        f"{path} has format version {event.version}. Upgrade snaffle to open it."
-                    )
                 yield event, end
     except OSError as error:
         raise SnaffleError(f"Cannot read {path}: {error.strerror}.") from None
