@@ -305,6 +305,8 @@ def test_a_slip_on_the_command_line_is_not_taken_for_a_prompt(snaffle, arguments
 
 def test_help_and_version_work_as_words(snaffle):
     assert "Usage: snaffle" in snaffle("help").stdout
+    for name in ("undo", "runbook"):
+        assert f"Usage: snaffle {name}" in snaffle("help", name).stdout
     assert snaffle("version").stdout == snaffle("--version").stdout
 
 

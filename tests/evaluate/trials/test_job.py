@@ -117,3 +117,9 @@ def test_a_dry_run_shows_the_matrix_its_cost_and_what_is_excluded(evaluation, ma
     assert "openai-chat/scripted minimal: roughly $96.00 to $4,800.00" in evaluation.done.stdout
     assert "Excluded b: environment/Dockerfile, line 2: ENTRYPOINT needs" in evaluation.done.stdout
     assert not evaluation.out.exists()
+
+
+def test_only_a_dry_run_needs_no_folder(snaffle):
+    arguments = ["eval", "starter:basic", "--agent", "nop", "--limit", 1]
+    assert "1 trial" in snaffle(*arguments, "--dry-run").stdout
+    assert "Give --out DIR" in snaffle(*arguments, code=2).stderr

@@ -8,6 +8,8 @@ def main() -> None:
     # Importing makes many lasting objects and no garbage, so frequent collections only slow the start.
     gc.set_threshold(50_000, 10, 10)
     arguments = sys.argv[1:]
+    if arguments[:2] == ["help", "runbook"]:
+        arguments = ["runbook", "--help"]
     # Agents call `runbook` at every move, so it does not pay for the rest of the command line.
     if arguments[:1] == ["runbook"]:
         from snaffle.apps.cli.runbook import main as runbook

@@ -75,7 +75,8 @@ def _choose(arguments: list[str]) -> tuple[str, list[str]]:
         import difflib
 
         if first in ("help", "version"):
-            return "", [f"--{first}"]
+            about = rest[0] if first == "help" and rest and rest[0] in COMMANDS else ""
+            return about, [f"--{first}"]
         if near := difflib.get_close_matches(first, COMMANDS, n=1, cutoff=0.8):
             as_prompt = f"To send it as a prompt: snaffle -- {first}"
             raise UsageError(f"There is no command {first!r}. Did you mean {near[0]!r}? {as_prompt}")

@@ -48,7 +48,7 @@ in errors, 2 wrong usage, 3 a cap was reached, 130 interrupted."""
 
 @click.command(epilog=_EPILOG)
 @click.argument("source", metavar="TASKS")
-@click.option("--out", required=True, metavar="DIR", help="Where the run is kept.")
+@click.option("--out", metavar="DIR", help="Where the run is kept.")
 @click.option("--agent", multiple=True, metavar="NAME|COMMAND", help="snaffle, oracle, nop, or a command.")
 @click.option("--model", multiple=True, metavar="PROVIDER/NAME", help="Repeat it for a matrix.")
 @click.option("--harness", multiple=True, metavar="NAME|PATH", help="Repeat it for a matrix.")
@@ -82,7 +82,7 @@ in errors, 2 wrong usage, 3 a cap was reached, 130 interrupted."""
 @click.option("--agent-folder", multiple=True, type=_FOLDER, help="Show it read-only, as for another agent.")
 @click.option("--judge", metavar="PROVIDER/NAME", help="Have this model score each trajectory afterwards.")
 @click.option("--dry-run", is_flag=True, help="Show the plan and its cost, and stop.")
-def command(source: str, out: str, **given: Any) -> int:
+def command(source: str, out: str | None, **given: Any) -> int:
     """Run agents on tasks, and score them.
 
     TASKS is a Harbor task, a folder of them, or starter, starter:basic or starter:hard.
@@ -115,6 +115,8 @@ def command(source: str, out: str, **given: Any) -> int:
     if given["dry_run"]:
         say(plan)
         return 0
+    if out is None:
+        raise UsageError("Give --out DIR, a folder for the run. --dry-run needs none.")
     with Job(record, tasks, host.resolve(out)) as job:
         _tell(plan)
         if job.progress.finished:
