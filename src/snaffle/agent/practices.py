@@ -1,22 +1,19 @@
 """Applies the practices that a task is routed to, each as late as it can be, and logs which have fired."""
 
 from collections.abc import Collection, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from snaffle.agent.kernel import Kernel
+from snaffle.agent.practice_sources import Found
 from snaffle.agent.runbooks.trail import Trail
 from snaffle.agent.supervisor import Supervisor
 from snaffle.core.errors import UsageError
 from snaffle.core.events import Check, Checked, Event, Finished, Fired, Noted, Prompted, Started
-from snaffle.core.host import Host
 from snaffle.core.text import shorten
 from snaffle.core.tool import Action
 from snaffle.guard import rules
-from snaffle.guard.config import Config
 from snaffle.harness.protocols import GO, Verdict
-from snaffle.runbook.practices import shelf
-from snaffle.runbook.practices.practice import Practice, from_data, profile_hash
+from snaffle.runbook.practices.practice import Practice, profile_hash
 from snaffle.runbook.practices.routing import route
 
 if TYPE_CHECKING:
@@ -26,42 +23,6 @@ if TYPE_CHECKING:
 MODULE = "practice"
 _REFUSALS = 3
 _OUTPUT_CHARS = 4_000
-
-
-class Found(NamedTuple):
-    active: list[Practice]
-    untrusted: list[Practice]
-
-
-def find(host: Host, config: Config, named: Sequence[str]) -> Found:
-    """The harness's practices, then the project's, then the user's. Raises `UsageError`."""
-    folders, untrusted = [], []
-    if not config.settings.bare:
-        folders = [config.project_files / ".snaffle" / "practices"] if config.project_files else []
-        folders.append(shelf.Shelf.of_user(host).folder)
-        own = shelf.Shelf.of_project(host)
-        if not config.project_files and own.folder.is_dir() and own.folder not in folders:
-            config.skipped.append(".snaffle/practices")
-            untrusted = own.practices()
-    active = shelf.load([*map(Path, named), *(folder for folder in folders if folder.exists())])
-    for practice in active:
-        check_rules(practice)
-    return Found(active, [practice for practice in untrusted if practice not in active])
-
-
-def check_rules(practice: Practice) -> None:
-    try:
-        for rule in (*practice.deny, *practice.before):
-            rules.parse_condition(rule)
-    except UsageError as error:
-        raise UsageError(f"The practice {practice.id}: {error}") from None
-
-
-def propose(host: Host, data: object) -> Practice:
-    """Keep a practice for a person to adopt. Raises `UsageError`."""
-    check_rules(practice := from_data(data))
-    shelf.Shelf.of_proposals(host).put(practice)
-    return practice
 
 
 class PracticeSupervisor(Supervisor):

@@ -1,7 +1,6 @@
 """The WebFetch tool: a page as readable text, from an address that was checked first."""
 
 import asyncio
-import codecs
 import contextlib
 import os
 import re
@@ -18,6 +17,7 @@ from snaffle.core.tool import Action, Invocation, Output, Tool
 from snaffle.system.addresses import classify, host_allowed
 from snaffle.system.network import trusted
 from snaffle.system.threads import in_thread
+from snaffle.tools.web_text import readable
 from snaffle.tools.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -34,7 +34,6 @@ _HEADERS = {
     "Accept": "text/markdown, text/html;q=0.9, text/*;q=0.8, */*;q=0.5",
     "Accept-Encoding": "gzip",
 }
-_UNREAD = ["script", "style", "noscript", "template", "svg", "iframe", "nav", "title"]
 
 
 class _Page(NamedTuple):
@@ -114,7 +113,8 @@ class WebFetch(Tool):
             raise ToolError(str(error)) from None
 
     async def _show(self, page: _Page, url: str) -> Output:
-        text = well_formed(await in_thread(lambda: _readable(page, url))).strip() or "[The page has no text.]"
+        text = await in_thread(lambda: readable(page.body, page.content_type, url))
+        text = well_formed(text).strip() or "[The page has no text.]"
         if page.status >= 300:
             raise ToolError(f"{url} answered with status {page.status}:\n{text[:1000]}")
         notes, artifact = [], ""
@@ -185,50 +185,3 @@ async def _read(response: "Response") -> _Page:
             break
     content_type = response.headers.get("content-type", "").lower()
     return _Page(bytes(body[:_MAX_BYTES]), len(body) <= _MAX_BYTES, response.status_code, content_type)
-
-
-def _readable(page: _Page, url: str) -> str:
-    text, kind = _decoded(page), page.content_type.partition(";")[0].strip()
-    if "\0" in text[:8192] or re.match(r"image/(?!svg)|audio/|video/|application/pdf", kind):
-        raise ToolError(f"{url} is {kind or 'binary data'}, not text. Download it from the shell.")
-    if "html" in kind or (not kind and re.match(r"\s*<(!doctype html|html)", text, re.IGNORECASE)):
-        return _markdown(text, url)
-    return text
-
-
-def _decoded(page: _Page) -> str:
-    if page.body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return page.body.decode("utf-16", "replace")
-    named = re.search(r"""charset=["']?([\w-]+)""", page.content_type) or re.search(
-        r"""<meta[^>]+charset=["']?([\w-]+)""", page.body[:2048].decode("latin-1"), re.IGNORECASE
-    )
-    if named and not page.body.startswith(codecs.BOM_UTF8):
-        with contextlib.suppress(LookupError, UnicodeError):
-            return page.body.decode(named[1], "replace")
-    return page.body.decode("utf-8-sig", "replace")
-
-
-def _markdown(html: str, url: str) -> str:
-    from bs4 import BeautifulSoup, ParserRejectedMarkup
-    from markdownify import MarkdownConverter
-
-    try:
-        # Wrapped, or a page that holds only a URL draws a warning on stderr.
-        soup = BeautifulSoup(f"<div>{html}", "html.parser")
-    except ParserRejectedMarkup:
-        return html
-    title = soup.title.get_text().strip() if soup.title else ""
-    for tag in soup.find_all(_UNREAD):
-        tag.extract()
-    for tag in soup.find_all(["a", "img"]):
-        attribute = "href" if tag.name == "a" else "src"
-        target = str(tag.attrs.pop(attribute, ""))
-        if target and not target.startswith(("data:", "javascript:", "#")):
-            with contextlib.suppress(ValueError):
-                tag[attribute] = urljoin(url, target)
-    try:
-        converter = MarkdownConverter(heading_style="ATX", escape_underscores=False, escape_asterisks=False)
-        body = converter.convert_soup(soup)
-    except RecursionError:
-        body = soup.get_text("\n")
-    return re.sub(r"\n{3,}", "\n\n", f"{title}\n\n{body}")

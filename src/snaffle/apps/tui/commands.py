@@ -119,7 +119,7 @@ async def _diff(session: "Session", _: str) -> None:
 
 
 async def _remember(session: "Session", lesson: str) -> None:
-    from snaffle.agent.practices import propose
+    from snaffle.agent.practice_sources import propose
 
     if not lesson:
         raise UsageError("Say what to remember, as in: /remember run the linter before finishing")
