@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from evolve.world import mechanism
+from evolve.world import mechanism, write_tasks
 
 from snaffle.evolve.library import evidence_for, write_folder
 from snaffle.evolve.snapshot import digest
@@ -106,3 +106,50 @@ def test_R7_R12_links_hidden_code_and_changed_folders_are_refused(snaffle, own):
     assert "cannot name a harness" in snaffle("harness", "import", "out@0", "--as", "../x", code=2).stderr
     assert "no generation '7'" in snaffle("harness", "show", "out@7", code=2).stderr
     assert not marker.exists() and not own.exists()
+
+
+@pytest.mark.parametrize("place", ["frozen", "generations/2", "offers/abc", "candidates/abc", "../copied"])
+def test_R5_evolved_code_named_by_its_path_runs_only_once_accepted(snaffle, own, place):
+    marker, folder = snaffle.home / "marker", snaffle.work / "out" / place
+    text = f"open({str(marker)!r}, 'w').close()\n{mechanism('hello')}"
+    files = {"harness.toml": '[context]\nmechanisms = ["context/hint.py"]\n', "context/hint.py": text}
+    shutil.rmtree(folder, ignore_errors=True)
+    evidence = None if "candidates" in place else evidence_for(digest(files), "ollama/m", (), None)
+    write_folder(folder, files, evidence)
+    assert "snaffle harness import" in snaffle.ask("--harness", folder, "--yes", code=2).stderr
+    assert not marker.exists() and not snaffle.model.requests
+    snaffle("harness", "import", folder, "--as", "read", "--yes")
+    snaffle.ask("--harness", folder, "--yes", "--bare", script=["Done."])
+    assert marker.exists()
+    snaffle.write("context/hint.py", f"{text}# not what was read\n", folder)
+    assert "not accepted" in snaffle.ask("--harness", folder, "--yes", code=2).stderr
+
+
+def test_R5_no_other_way_in_runs_evolved_code(snaffle, own):
+    marker = snaffle.home / "marker"
+    text = f"open({str(marker)!r}, 'w').close()\n{mechanism('hello')}"
+    files = {"harness.toml": '[context]\nmechanisms = ["context/hint.py"]\n', "context/hint.py": text}
+    write_folder(snaffle.work / "made", files, evidence_for(digest(files), "ollama/m", (), None))
+    snaffle.write("mine.toml", 'extends = "./made"\n')
+    (snaffle.work / "link").symlink_to("made")
+    for arguments in (
+        ["-p", "Go.", "--harness", "mine.toml", *snaffle.flags()],
+        ["-p", "Go.", "--harness", "link/harness.toml", *snaffle.flags()],
+        ["doctor", "--harness", "./made"],
+        ["harness", "export", "mine.toml", "team"],
+        ["evolve", "starter:basic", "--dry-run", "--harness", "mine.toml", *snaffle.flags()],
+    ):
+        assert "not accepted" in snaffle(*arguments, code=2).stderr
+    assert not marker.exists()
+    snaffle.ask("--harness", "out/frozen", "--yes", script=["Done."])  # It is settings alone.
+
+
+@pytest.mark.needs("bwrap")
+@pytest.mark.usefixtures("staged")
+def test_R5_a_trial_runs_evolved_code_that_was_never_accepted(snaffle):
+    files = {"harness.toml": '[context]\nmechanisms = ["context/h.py"]\n', "context/h.py": mechanism("hello")}
+    write_folder(snaffle.work / "made", files, evidence_for(digest(files), "ollama/m", (), None))
+    write_tasks(snaffle.work / "tasks", 1, 0, 0)
+    snaffle.model.add("Done.")
+    snaffle("eval", "tasks", "--out", "run", "--harness", "./made", *snaffle.flags())
+    assert "hello" in snaffle.model.requests[0].text

@@ -26,10 +26,13 @@ from snaffle.tools.mcp.config import find_servers
 
 
 def harness_for(host: Host, config: Config) -> Harness:
-    folders = [config.project_files / ".snaffle" / "harnesses"] if config.project_files else []
-    folders += [] if config.settings.bare else [host.config_dir / "harnesses"]
+    trusted = [config.project_files / ".snaffle" / "harnesses"] if config.project_files else []
+    accepted = [*trusted, host.config_dir / "harnesses"]
     name = config.settings.harness
-    return load_harness(str(host.resolve(name)) if "/" in name else name, host.workspace, folders)
+    name = str(host.resolve(name)) if "/" in name else name
+    return load_harness(
+        name, host.workspace, trusted if config.settings.bare else accepted, accepted=accepted
+    )
 
 
 async def assemble(host: Host, options: Options, listener: Emit) -> Kernel:

@@ -178,5 +178,9 @@ async def _try(rule: Callable[[_Trial], Awaitable[None]], harness: str, profile:
                 "verify": "test -e passing",
             }
         )
-        async with Agent(Host(work, {"HOME": folder, "PATH": path}), options, lambda event: None) as agent:
+        host = Host(work, {"HOME": folder, "PATH": path})
+        if Path(harness).is_absolute():  # Whoever asks for the test has accepted the code, in another home.
+            (shelf := host.config_dir / "harnesses").mkdir(parents=True)
+            (shelf / "tested").symlink_to(harness if Path(harness).is_dir() else Path(harness).parent)
+        async with Agent(host, options, lambda event: None) as agent:
             await rule(_Trial(agent, model))

@@ -9,6 +9,7 @@ from pathlib import Path
 from snaffle.core.errors import UsageError
 from snaffle.core.host import Host
 from snaffle.core.tomlfile import TomlFile
+from snaffle.harness.consent import EVIDENCE, MAIN
 
 _MOST_FILES, _MOST_BYTES = 500, 20_000_000
 _NAMED = (".py", ".toml", ".yaml", ".yml", ".json")
@@ -61,8 +62,11 @@ def check(harness: str) -> None:
 
 
 def copy(harness: str, destination: Path) -> str:
-    """Copy the files, keeping their relative places, and return the harness's path within `destination`."""
-    files = files_of(harness)
+    """Copy the files for a sandbox, in their relative places, and return the harness's path in `destination`.
+
+    Evidence stays behind: it names tasks, and it marks code as not to be run until the user accepts it.
+    """
+    files = [p for p in files_of(harness) if not (p.name == EVIDENCE and p.with_name(MAIN).exists())]
     top = os.path.commonpath([path.parent for path in files])
     for path in files:
         (target := destination / path.relative_to(top)).parent.mkdir(parents=True, exist_ok=True)

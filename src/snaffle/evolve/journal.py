@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from snaffle.core.errors import SnaffleError, UsageError
+from snaffle.harness.consent import JOURNAL
 
 VERSION = 1
-NAME = "journal.jsonl"
+NAME = JOURNAL
 
 T = TypeVar("T")
 Listener = Callable[[str, Any], None]

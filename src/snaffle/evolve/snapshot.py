@@ -17,10 +17,10 @@ from snaffle.core.errors import UsageError
 from snaffle.core.messages import Json
 from snaffle.core.text import read_user_text
 from snaffle.core.tomlfile import TomlFile
+from snaffle.harness import consent
 from snaffle.harness.lookup import MODULES
 
-MAIN = "harness.toml"
-EVIDENCE = "evidence.json"
+MAIN, EVIDENCE = consent.MAIN, consent.EVIDENCE
 _MOST_FILES = 200
 
 

@@ -117,7 +117,8 @@ def snapshot_of(source: Source, host: Host) -> Snapshot:
     """A harness that stands alone is only read. One that leans on other files is loaded, as for a run."""
     if stands_alone(source):
         return from_files(source.files, source.path)
-    harness = load_harness(str(source.path), host.workspace, [user_folder(host)])
+    own = [user_folder(host)]
+    harness = load_harness(str(source.path), host.workspace, own, accepted=own)
     parts: Json = {f"profile.{name}": value for name, value in harness.formats.items()}
     for module in MODULES:
         variant = harness.variants[module]

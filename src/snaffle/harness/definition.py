@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from snaffle.core.messages import Json
 from snaffle.core.settings import Section
 from snaffle.core.text import read_user_text
 from snaffle.core.tomlfile import TomlFile, explain
+from snaffle.harness.consent import require_consent
 from snaffle.harness.lookup import MODULES, find_class
 from snaffle.harness.protocols import Kernel, Modules
 from snaffle.models.profile import CallFormat, EditFormat, Profile
@@ -98,9 +100,16 @@ class Harness(NamedTuple):
         return Modules(**built)
 
 
-def load_harness(name: str, base: Path, folders: list[Path], depth: int = 0) -> Harness:
-    """Load a harness by path from `base`, or by name from `folders` and then from those that ship."""
+def load_harness(
+    name: str, base: Path, folders: list[Path], depth: int = 0, accepted: Sequence[Path] | None = None
+) -> Harness:
+    """Load a harness by path from `base`, or by name from `folders` and then from those that ship.
+
+    Loading runs its code. With `accepted`, evolved code must be that of a harness in one of those folders.
+    """
     path = _locate(name, base, [*folders, SHIPPED])
+    if accepted is not None:
+        require_consent(path, accepted)
     source = TomlFile.read(path)
     file = source.convert(_File)
     if depth > _DEEPEST:
@@ -109,7 +118,7 @@ def load_harness(name: str, base: Path, folders: list[Path], depth: int = 0) -> 
     if file.extends:
         # A user's own `default` can build on the one that ships.
         others = [folder for folder in folders if file.extends != name or not path.is_relative_to(folder)]
-        parent = load_harness(file.extends, path.parent, others, depth + 1)
+        parent = load_harness(file.extends, path.parent, others, depth + 1, accepted)
     reader = _Reader(source, path.parent)
     formats = {key: value for key, value in msgspec.structs.asdict(file.profile).items() if value is not None}
     runbook, runbook_hash = file.runbook, parent.runbook_hash if file.runbook is None else ""
