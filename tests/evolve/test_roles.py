@@ -16,7 +16,8 @@ from evolve.world import (
     write_tasks,
 )
 
-from snaffle.evolve.records import Finding, RoleCall
+from snaffle.core.events import Fired, Recorded
+from snaffle.evolve.records import Finding, RoleCall, Rollout
 from snaffle.evolve.snapshot import Patch
 from snaffle.testing import Answer, Failure, ScriptedModel, Stall
 
@@ -233,3 +234,41 @@ def test_R9_killed_at_every_journal_write_no_role_is_asked_twice(host):
 def test_a_proposal_that_the_budget_does_not_reach_is_reported(host):
     summary, cast = play(host, FIX, rollouts=3)
     assert fate(summary) == ("untried", None, "--max-rollouts allows no more.") and not cast.prompts["editor"]
+
+
+OPTIONAL = Patch(FIX.put | {"context:context/fix.py": {"suits": "even topics"}})
+
+
+class Choosing(Simulated):
+    """Its model chooses the optional mechanisms for the tasks that it `likes`."""
+
+    def __init__(self, chance, likes):
+        super().__init__(chance, symptom="none")
+        self.likes = likes
+
+    def events(self, task, harness, passed):
+        first, *rest = super().events(task, harness, passed)
+        if not harness.optional:
+            return [first, *rest]
+        chosen = harness.optional if self.likes(task) else []
+        rest = [event for event in rest if chosen or not isinstance(event, Fired)]
+        return [first, Recorded("bundle", {"chosen": chosen}), *rest]
+
+
+def test_R13_each_rollout_records_its_bundle_and_the_report_counts_the_choices(host):
+    def even(task):
+        return topic(task) % 2 == 0
+
+    write_tasks(host.workspace / "tasks", 10, 40, 20)
+    summary, cast = play(host, OPTIONAL, engine=Choosing(lambda t, h: has(h, "KEY") and even(t), even))
+    assert fate(summary)[0] == "promoted" and "suits =" in cast.prompts["editor"][0]
+    runs = [r for r in journal(host).under("rollout/", Rollout).values() if r.harness == summary.frozen.hash]
+    assert {(int(run.task[-1]) % 2, run.chosen) for run in runs} == {(0, (*summary.chosen,)), (1, ())}
+    assert summary.chosen == {"context:context/fix.py": sum(bool(run.chosen) for run in runs)}
+    assert "What was chosen" in (host.workspace / "out" / "report.html").read_text()
+
+
+def test_R4_R13_an_option_is_forced_on_to_be_tried_and_not_promoted_if_never_chosen(host):
+    write_tasks(host.workspace / "tasks")
+    summary, _ = play(host, OPTIONAL, engine=Choosing(lambda t, h: has(h, "KEY"), lambda task: False))
+    assert fate(summary) == ("rejected", "benefit", "context/fix.py never ran on the gate's tasks.")

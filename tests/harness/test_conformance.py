@@ -34,3 +34,15 @@ def test_each_suite_catches_a_broken_variant(snaffle, module):
 
 def test_doctor_runs_the_suites(snaffle):
     assert snaffle("doctor", "--harness", "minimal", "--conformance").stdout.count("conforms") == len(SUITES)
+
+
+def test_the_suites_try_an_accepted_evolved_harness_with_its_optional_mechanisms_on(snaffle):
+    own = snaffle.home / ".config/snaffle/harnesses/evolved"
+    imports = "from snaffle.harness.context.standard import ContextMechanism"
+    snaffle.write(
+        "m.py", f"{imports}\nclass M(ContextMechanism):\n    async def begin(self, t): 1 / 0\n", own
+    )
+    snaffle.write("harness.toml", '[context]\nmechanisms = [{ name = "m.py", suits = "none" }]\n', own)
+    snaffle.write("evidence.json", "{}", own)
+    found = asyncio.run(violations(str(own), "loop", os.environ["PATH"]))
+    assert "a plain task did not end as done" in found[0]

@@ -183,4 +183,8 @@ async def _try(rule: Callable[[_Trial], Awaitable[None]], harness: str, profile:
             (shelf := host.config_dir / "harnesses").mkdir(parents=True)
             (shelf / "tested").symlink_to(harness if Path(harness).is_dir() else Path(harness).parent)
         async with Agent(host, options, lambda event: None) as agent:
+            team = agent.kernel.team  # Optional mechanisms are tested too, so all are on.
+            always = {m: [p._replace(suits="") for p in some] for m, some in team.harness.mechanisms.items()}
+            team.harness = team.harness._replace(mechanisms=always)
+            await agent.kernel.rebuild()
             await rule(_Trial(agent, model))

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from snaffle.agent import modes, toolkit
+from snaffle.agent import composition, modes, toolkit
 from snaffle.agent.calls import CallPath
 from snaffle.agent.changes import Changes
 from snaffle.agent.conversation import Conversation
@@ -124,7 +124,9 @@ class Kernel:
     async def rebuild(self) -> None:
         """Make the modules, and all other state, from the log."""
         await self._close_modules()
-        self.modules, self._built = self.team.harness.build(self), True
+        if self.role is None and self.team.harness.optional(self.profile.call_format):
+            self.team.bundle = composition.chosen(self.conversation.events())
+        self.modules, self._built = self.team.harness.build(self, self.team.bundle), True
         self.workspace.seen.clear()
         self.workspace.cwd = self._logged_folder = self.workspace.root
         self.changes_made.reset()

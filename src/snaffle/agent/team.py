@@ -31,6 +31,7 @@ class Team:
     budget: Budget
     approvals: Approvals
     transcript: Path
+    bundle: frozenset[str] = frozenset()  # the harness's optional mechanisms that were chosen for the task
     tools: list[Tool] = field(default_factory=list)  # the user's own, and those of installed packages
     # Each says why an allowed call may not run after all, if so.
     guards: list[Callable[[Action], Awaitable[str | None]]] = field(default_factory=list)

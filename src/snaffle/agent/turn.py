@@ -5,6 +5,7 @@ import contextlib
 import time
 from typing import TypeVar
 
+from snaffle.agent.composition import compose
 from snaffle.agent.kernel import Interruption, Kernel
 from snaffle.agent.result import Result, Tally
 from snaffle.agent.skills import expand_command, list_skills
@@ -76,6 +77,7 @@ class Turn:
             said = await kernel.fire("UserPromptSubmit", None, prompt=text)
             if reason := said.halt or said.block:
                 return _stop("blocked", f"A hook turned the prompt down: {reason}", "hook")
+            await compose(kernel, text)
         await kernel.modules.context.begin(kernel.history.task if text == CARRY_ON else text)
         list_skills(kernel)
         text = text if kernel.role else await expand_command(kernel, text)

@@ -38,9 +38,11 @@ the name of one that ships, or none at all. It has `cwd: project` and `nodes`; a
     "code": """\
 Write a mechanism in MODULE/NAME.py, and list that path among the module's `mechanisms` in harness.toml. It is
 one class, derived from the module's mechanism class (see reference/MODULE/standard.py), and imports from
-`snaffle.harness`. It must call `self.fire()` when it acts, or it counts as never having run. If it suits
-only some tasks, let it decide from the task's text.""",
+`snaffle.harness`. It must call `self.fire()` when it acts, or it counts as never having run.""",
 }
+_OPTIONAL = """\
+A mechanism that helps only some tasks can be listed as `{ name = "...", suits = "which tasks, in words" }`.
+It is then on only where a model, reading the task and those words, chooses it."""
 _AIMS = {
     "fix": "",
     "efficiency": "The aim is the same results in fewer steps.",
@@ -126,6 +128,7 @@ def editor(
         proposal.reason,
         _AIMS[proposal.aim],
         _KINDS[proposal.kind].replace("MODULE", proposal.module) if proposal.aim != "integration" else "",
+        _OPTIONAL if proposal.kind in ("settings", "code") else "",
         f"You may change only {scope}. Use no `extends`, `add` or `without`. The change will be tested on "
         "tasks that you cannot see, so a task's name, path or answer in it is of no use.",
         seen and f"Evidence:\n{seen}",

@@ -13,7 +13,7 @@ from snaffle.evolve.lab import Lab
 from snaffle.evolve.library import write_folder
 from snaffle.evolve.records import Change, Gate, Rollout
 from snaffle.evolve.roles import verdict
-from snaffle.evolve.snapshot import MAIN, Patch, Snapshot, unified_diff
+from snaffle.evolve.snapshot import MAIN, Patch, Snapshot, mechanism_name, unified_diff
 from snaffle.harness.definition import load_harness
 
 EXECUTION_TASKS = 4
@@ -39,20 +39,28 @@ async def admit(
         return Refusal("program", problem, 2)
     supporting = [task for change in changes for task in change.proposal.tasks if task in tasks]
     chosen = list(dict.fromkeys([*supporting, *tasks]))[:EXECUTION_TASKS]
+    forced = candidate.forcing(_new_options(patch, candidate))
     if candidate.code:  # Code is first loaded in a task's sandbox.
-        [first] = (await lab.on_dev(candidate, chosen[:1], range(1)))[chosen[0]]
+        [first] = (await lab.on_dev(forced, chosen[:1], range(1)))[chosen[0]]
         if not first.loaded:
             return Refusal("program", f"It does not load: {first.error}", 2)
     if refusal := await _review(lab, key, changes, base, candidate):
         return refusal
-    runs = await lab.on_dev(candidate, chosen, range(1))
-    return _execution([run for tried in runs.values() for run in tried], patch, candidate)
+    runs = await lab.on_dev(forced, chosen, range(1))
+    return _execution([run for tried in runs.values() for run in tried], patch, forced)
+
+
+def _new_options(patch: Patch, candidate: Snapshot) -> list[str]:
+    """The optional mechanisms whose entry or code the patch writes."""
+    return [k for k in candidate.optional if k in patch.put or f"file:{mechanism_name(k)}" in patch.put]
 
 
 def does_not_load(candidate: Snapshot) -> str | None:
     """Everything but its code is loaded here, where a mistake costs no rollout."""
     if missing := candidate.missing_files():
         return f"It names {', '.join(missing)}, which is not one of its own files."
+    if odd := [key for key in candidate.optional if not isinstance(candidate.parts[key]["suits"], str)]:
+        return f"The `suits` of {mechanism_name(odd[0])} must say in words which tasks it is for."
     code = [key for name in candidate.code for key in (f"file:{name}", *candidate.using(name))]
     code += [key.replace(".variant", ".params") for key in code if key.endswith(".variant")]
     with tempfile.TemporaryDirectory() as temporary:
@@ -103,8 +111,11 @@ def _execution(runs: Sequence[Rollout], patch: Patch, candidate: Snapshot) -> Re
 
 
 def never_ran(runs: Sequence[Rollout], patch: Patch, candidate: Snapshot) -> str | None:
-    """A new part that left no trace. Built-in mechanisms need none, since some act only on the prompt."""
+    """A new part that left no trace. A built-in mechanism may act only on the prompt, so being on will do."""
     fired = {key for run in runs for key in run.fired}
+    for key in _new_options(patch, candidate):
+        if not any(key in run.chosen for run in runs):
+            return mechanism_name(key)
     for key in patch.put:
         name = key.removeprefix("file:")
         if name in candidate.code and not fired.intersection(candidate.using(name)):

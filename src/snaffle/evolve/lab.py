@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from snaffle.agent import composition
 from snaffle.core.errors import SnaffleError, UsageError
 from snaffle.core.events import Configured, Event, Finished, Fired, Recorded
 from snaffle.core.log import read_events
@@ -172,8 +173,14 @@ class Lab:
             crashed=crashed,
             error=output,
             fired=_fired(events, snapshot),
+            chosen=_chosen(events, snapshot),
             signs=detect(events),
         )
+
+
+def _chosen(events: Sequence[Event], snapshot: Snapshot) -> tuple[str, ...]:
+    bundle = composition.chosen(events)
+    return tuple(k for k in snapshot.optional if f"{k.partition(':')[0]}:{mechanism_name(k)}" in bundle)
 
 
 def _fired(events: Sequence[Event], snapshot: Snapshot) -> tuple[str, ...]:

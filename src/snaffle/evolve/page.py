@@ -36,6 +36,13 @@ def render(summary: Summary) -> bytes:
         )
         if fired
         else "",
+        section(
+            "What was chosen for each task",
+            tag("p", "These mechanisms are optional. One with 0 was never chosen.", class_="faint"),
+            table([["Mechanism", "Rollouts"], *([name, str(n)] for name, n in summary.chosen.items())]),
+        )
+        if summary.chosen
+        else "",
     )
 
 

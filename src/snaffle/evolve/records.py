@@ -21,7 +21,7 @@ class Rollout(Record, frozen=True):
     """Under `rollout/`. `passed` is None after an infrastructure error."""
 
     task: str
-    harness: str  # the snapshot's hash, which names its bundle
+    harness: str  # the snapshot's hash
     passed: bool | None
     turns: int = 0
     usage: Usage = Usage()
@@ -31,6 +31,7 @@ class Rollout(Record, frozen=True):
     crashed: bool = False
     error: str = ""
     fired: tuple[str, ...] = ()  # parts, by their keys in a snapshot
+    chosen: tuple[str, ...] = ()  # of the optional mechanisms; with `harness`, these are its bundle
     signs: dict[str, str] = {}  # what each detector saw
     log: str = ""  # from the campaign's folder
 

@@ -6,7 +6,7 @@ a mechanism, `practice:PATH`, `runbook`, and `file:PATH`. Mechanisms run in the 
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,16 @@ class Snapshot(Struct, frozen=True):
 
     def mechanisms(self, module: str) -> list[str]:
         return [key for key in self.parts if key.startswith(f"{module}:")]
+
+    @property
+    def optional(self) -> list[str]:
+        """The keys of the mechanisms that are on only if they are chosen for a task."""
+        return [key for module in MODULES for key in self.mechanisms(module) if self.parts[key].get("suits")]
+
+    def forcing(self, keys: Iterable[str]) -> "Snapshot":
+        """With these optional mechanisms always on."""
+        forced = {key: {k: v for k, v in self.parts[key].items() if k != "suits"} for key in keys}
+        return Snapshot(self.parts | forced)
 
     def using(self, path: str) -> list[str]:
         """The keys of the mechanisms and variants that a file of code supplies."""

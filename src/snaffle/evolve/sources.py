@@ -127,8 +127,8 @@ def snapshot_of(source: Source, host: Host) -> Snapshot:
         if params := _changed(variant):
             parts[f"{module}.params"] = params
         for part in harness.mechanisms[module]:
-            name = _carried(part, module, parts)
-            parts[f"{module}:{name}{f'@{part.calls}' if part.calls else ''}"] = _changed(part)
+            name, suits = _carried(part, module, parts), {"suits": part.suits} if part.suits else {}
+            parts[f"{module}:{name}{f'@{part.calls}' if part.calls else ''}"] = _changed(part) | suits
     if harness.runbook:
         is_file = os.path.isabs(harness.runbook)
         parts["runbook"] = _copy(Path(harness.runbook), "runbooks", parts) if is_file else harness.runbook

@@ -89,6 +89,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     candidates: list[Candidate]
     fired: dict[str, int]  # rollouts of the frozen harness in which each of its parts acted
     never_fired: list[str]
+    chosen: dict[str, int] = {}  # rollouts of the frozen harness that chose each optional mechanism
 
 
 def summarise(book: Entries) -> Summary:
@@ -135,6 +136,10 @@ def summarise(book: Entries) -> Summary:
         candidates=candidates,
         fired=dict(fired),
         never_fired=[key for key in _traceable(head) if key not in fired],
+        chosen={
+            key: sum(key in run.chosen for run in rollouts.values() if run.harness == name)
+            for key in head.optional
+        },
     )
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -59,6 +59,7 @@ class Part(NamedTuple):
     params: Any
     calls: str | None = None
     digest: str = ""  # of code that is not snaffle's own
+    suits: str = ""  # the tasks that a mechanism is for, if it is not for all
 
 
 class Harness(NamedTuple):
@@ -78,7 +79,7 @@ class Harness(NamedTuple):
         """Of what the harness does, so that comments and `extends` make no difference."""
         parts = {
             module: [
-                (p.name, p.params, p.calls, p.digest)
+                (p.name, p.params, p.calls, p.digest, *filter(None, [p.suits]))
                 for p in (self.variants[module], *self.mechanisms[module])
             ]
             for module in MODULES
@@ -90,10 +91,19 @@ class Harness(NamedTuple):
     def apply_to(self, profile: Profile) -> Profile:
         return replace(profile, **self.formats)
 
-    def build(self, kernel: Kernel) -> Modules:
+    def optional(self, call_format: CallFormat) -> dict[str, str]:
+        """The tasks that each optional mechanism suits, by MODULE:NAME."""
+        return {f"{m}:{p.name}": p.suits for m in MODULES for p in self._usable(m, call_format) if p.suits}
+
+    def _usable(self, module: str, call_format: CallFormat) -> list[Part]:
+        return [part for part in self.mechanisms[module] if part.calls in (None, call_format)]
+
+    def build(self, kernel: Kernel, chosen: Collection[str] = ()) -> Modules:
+        """Of the optional mechanisms, only the `chosen` are built."""
         built = {}
         for module, variant in self.variants.items():
-            parts = [p for p in self.mechanisms[module] if p.calls in (None, kernel.profile.call_format)]
+            usable = self._usable(module, kernel.profile.call_format)
+            parts = [p for p in usable if not p.suits or f"{module}:{p.name}" in chosen]
             built[module] = variant.code(
                 variant.params, [p.code(p.name, p.params, kernel) for p in parts], kernel
             )
@@ -197,7 +207,9 @@ class _Reader:
         if calls not in (None, "native", "text"):
             raise self._source.error(f"{module}.{name}.calls", "calls: choose from native, text.")
         part = present or self._find(module, name, is_variant=False)._replace(calls=calls)
-        return self._tuned(module, part, given, f"{module}.{name}")
+        if not isinstance(suits := given.pop("suits", part.suits), str):
+            raise self._source.error(f"{module}.{name}.suits", "suits: say in words which tasks it is for.")
+        return self._tuned(module, part._replace(suits=" ".join(suits.split())), given, f"{module}.{name}")
 
     def _find(self, module: str, name: str, is_variant: bool) -> Part:
         try:
