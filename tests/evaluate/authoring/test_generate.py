@@ -73,6 +73,33 @@ def test_mine_tops_up_and_no_dev_workspace_holds_a_held_out_fix(project):
     assert "six.py:2" not in sites
 
 
+def test_when_planting_runs_dry_mining_passes_its_limit_and_gives_no_answer_away(project):
+    def words(name):  # It has no line that a bug can be planted in.
+        test = f"import {name}\ndef test_it():\n    assert {name}.{name}('a') == 'A'\n"
+        return {f"{name}.py": f"def {name}(text):\n    return text.upper()\n", f"tests/test_{name}.py": test}
+
+    project.commit("Start", {"README.md": "Words.\n"})
+    older = project.commit("Offer shouting for headlines", words("shout"))
+    telling = project.commit("Convert weeks into days", module("seven", 7))
+    newest = {
+        "loud": "Make warnings louder",
+        "caps": "Capitalise stock symbols",
+        "yell": "Print angry labels",
+    }
+    mined = [project.commit(text, words(name)) for name, text in newest.items()]
+    flags = ["mine", "--out", project.out, *project.quick, "--limit", 3, "--at-least"]
+    project.tasks(*flags, 5)
+    [bug] = project.verdicts("plant")
+    assert provenance(project, bug)["site"] == "seven.py:2" and project.verdicts("mine")[telling] == "leak"
+    splits = project.splits()
+    assert (splits["dev"], splits["gate"], splits["test"]) == (
+        sorted([older, mined[0]]),
+        [bug, mined[1]],
+        mined[2:],
+    )
+    assert "ran out" in project.tasks(*flags, 6, code=1)
+
+
 def draft(**changes):
     good = {
         "instruction": "Write the sum of the numbers in data.txt to total.txt.",

@@ -88,8 +88,10 @@ def command() -> None:
 
 
 @command.command()
-@click.option("--limit", type=_COUNT, default=200, metavar="N", help="The most mined tasks. Default: 200.")
-@click.option("--at-least", type=_COUNT, metavar="N", help="Plant bugs until there are this many tasks.")
+@click.option("--limit", type=_COUNT, default=200, metavar="N", help="Commits to take. Default: 200.")
+@click.option(
+    "--at-least", type=_COUNT, metavar="N", help="Plant bugs, then pass --limit, until there are this many."
+)
 @_with(_MAKING)
 def mine(limit: int, at_least: int | None, **flags: Any) -> int:
     """Turn the commits of REPOSITORY (default: this one) into checked, split tasks."""
@@ -97,11 +99,23 @@ def mine(limit: int, at_least: int | None, **flags: Any) -> int:
     repository, recipe = _repository(host, flags), _recipe(host, flags)
 
     async def make(bench: Bench, benchmark: list[Task]) -> bool:
-        if await mine_commits(bench, repository, recipe, flags["rev"], limit):
+        def missing() -> int:
+            return at_least - len(usable(bench.tasks(), bench.ledger, benchmark)[0]) if at_least else 0
+
+        too_old = await mine_commits(bench, repository, recipe, flags["rev"], limit)
+        # A new task can turn out to repeat another, so each source is asked until it gives nothing.
+        while (wanted := missing()) > 0:
+            if await plant(bench, repository, recipe, flags["rev"], wanted, flags["seed"]) < wanted:
+                break
+        while not too_old and (wanted := missing()) > 0 and (mined := bench.count("mined")) >= limit:
+            # The bugs were planted for the splits as they are now, so older commits must not move them.
+            seal(bench.folder, bench.tasks(), bench.ledger, benchmark)
+            too_old = await mine_commits(bench, repository, recipe, flags["rev"], mined + wanted)
+            if bench.count("mined") < mined + wanted:
+                break
+        if too_old:
             say("Older commits were left alone, since their tests no longer run.")
-        if at_least and (missing := at_least - len(usable(bench.tasks(), bench.ledger, benchmark)[0])) > 0:
-            return await plant(bench, repository, recipe, flags["rev"], missing, flags["seed"]) == missing
-        return True
+        return missing() <= 0
 
     return _make(host, flags, _reviewer(host, flags), make)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from snaffle.core.errors import UsageError
 from snaffle.evaluate.authoring import instructions, interface
 from snaffle.evaluate.authoring.bench import NOP, ORACLE, Bench, Candidate
-from snaffle.evaluate.authoring.card import Provenance
+from snaffle.evaluate.authoring.card import Provenance, read_card
 from snaffle.evaluate.authoring.check import vet
 from snaffle.evaluate.authoring.history import Commit, Repository
-from snaffle.evaluate.authoring.leaks import refuse_quotes
+from snaffle.evaluate.authoring.leaks import PATCH, refuse_quotes
 from snaffle.evaluate.authoring.ledger import Rejected
 from snaffle.evaluate.authoring.recipe import Recipe
 from snaffle.evaluate.authoring.repair import Repair, Results, edits, fingerprint, patch
@@ -45,6 +45,15 @@ class _Miner:
         self._setups = Setups(bench, recipe)
         self.has_run = False
         self.trouble: list[Rejected] = []
+        cards = [(read_card(task), task.split) for task in bench.tasks() if task.split]
+        self._newest_dev = max((card.time for card, split in cards if split == "dev"), default=-1)
+        self._answers = {
+            line[1:].strip(): card.name
+            for card, split in cards
+            if card.origin == "planted" and split != "dev"
+            for line in edits((bench.folder / card.name / PATCH).read_text(errors="replace"))
+            if line[0] == "+"
+        }
 
     def count(self) -> int:
         return len(list(self._bench.folder.glob(f"{_PREFIX}*")))
@@ -77,6 +86,8 @@ class _Miner:
             raise Rejected(
                 "too-large", f"It changes {len(lines)} lines of source; the limit is {_MOST_LINES}."
             )
+        if commit.time <= self._newest_dev:
+            self._refuse_answers(lines)
         test_files = self._recipe.test_files(after, changed, sources)
         needed = interface.needed(before, after, changed)
         example = self._recipe.example([path for path in test_files if path in before])
@@ -117,6 +128,12 @@ class _Miner:
             folder, instruction, fail_to_pass, sorted(solved.passed & unsolved.passed), category, provenance
         )
         await vet(self._bench, folder, probed=True)
+
+    def _refuse_answers(self, lines: list[str]) -> None:
+        """The proposer reads dev's solutions, so their lines must not be the answer to a held-out task."""
+        for line in lines:
+            if name := self._answers.get(line[1:].strip()):
+                raise Rejected("leak", f"It would join dev, and its fix shows the answer to {name}.")
 
     def _screen(self, commit: Commit) -> tuple[list[str], list[str]]:
         if len(commit.parents) != 1:
