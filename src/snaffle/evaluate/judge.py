@@ -145,6 +145,12 @@ def load(folder: Path) -> Judgement | None:
     return found if not found.marks or found.marks.keys() == CRITERIA.keys() else None
 
 
+def spent(run: Path) -> float:
+    """On the judgements that a run holds, at known prices."""
+    found = (load(results.trial_folder(run, record.id)) for record in results.load(run))
+    return sum(judged.cost or 0 for judged in found if judged)
+
+
 def scores(run: Path, records: Iterable[TrialRecord]) -> JudgeScores | None:
     """The mean marks of those of these trials that were judged."""
     found = [judged for record in records if (judged := load(results.trial_folder(run, record.id)))]

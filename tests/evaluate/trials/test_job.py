@@ -5,7 +5,8 @@ import pytest
 from program import bash, call, wait_for
 
 from snaffle.evaluate import results
-from snaffle.testing import Failure
+from snaffle.evaluate.judge import CRITERIA
+from snaffle.testing import Answer, Failure
 
 pytestmark = pytest.mark.needs("bwrap")
 KEY = "sk-test-0123456789abcdef"
@@ -123,3 +124,40 @@ def test_only_a_dry_run_needs_no_folder(snaffle):
     arguments = ["eval", "starter:basic", "--agent", "nop", "--limit", 1]
     assert "1 trial" in snaffle(*arguments, "--dry-run").stdout
     assert "Give --out DIR" in snaffle(*arguments, code=2).stderr
+
+
+def test_the_judge_flag_scores_a_finished_run_and_pays_once(evaluation, make_task, model):
+    make_task()
+    flags = ["--agent", "echo I looked around", "--trials", 2, *evaluation.snaffle.flags()]
+    evaluation(*flags)
+    model.add(*(json.dumps(dict.fromkeys(CRITERIA, score)) for score in (5, 3)))
+    for judged in (2, 0):
+        evaluation(*flags, "--judge", "openai-chat/wise")
+        assert f"Trials judged by openai-chat/wise: {judged}." in evaluation.done.stderr
+        assert evaluation.summary["setups"][0]["judge"]["overall"] == 75
+    assert [(r.model, "I looked around" in r.text) for r in model.requests] == [("wise", True)] * 2
+    assert "75.0" in evaluation.done.stdout
+
+
+def test_a_resumed_judge_has_only_what_earlier_sittings_left(evaluation, make_task, model):
+    make_task()
+    model.add(*[Answer(json.dumps(dict.fromkeys(CRITERIA, 3)), input_tokens=1000)] * 2)
+    evaluation.snaffle.write(".config/snaffle/profiles/priced.toml", PRICED, evaluation.snaffle.home)
+    flags = ["--agent", "true", "--trials", 2, *evaluation.snaffle.flags()]
+    for _ in range(2):
+        evaluation(*flags, "--judge", "openai-chat/scripted", "--max-budget-usd", 0.5)
+        assert "Left for lack of money: 1." in evaluation.done.stderr and len(model.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["antropic/x"], "Did you mean 'anthropic'?"),
+        (["anthropic"], "needs a key"),
+        (["llamacpp/x", "--max-budget-usd", 1], "price of llamacpp/x is unknown"),
+    ],
+)
+def test_a_wrong_judge_is_refused_before_any_trial(evaluation, make_task, flags, words):
+    make_task()
+    assert not evaluation("--agent", "nop", "--judge", *flags, code=2)
+    assert words in evaluation.done.stderr

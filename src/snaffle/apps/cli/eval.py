@@ -27,7 +27,7 @@ from snaffle.evaluate.estimate import cost_range
 from snaffle.evaluate.job import Caps, Job
 from snaffle.evaluate.local.settings import accept_folders
 from snaffle.evaluate.relay.routes import Route, planned_route, uses_model
-from snaffle.evaluate.results import JobRecord, load
+from snaffle.evaluate.results import JobRecord
 from snaffle.evaluate.task import SPLITS, Task
 from snaffle.evaluate.taskset import load_tasks
 from snaffle.evaluate.trial import Setup, TrialRecord
@@ -112,6 +112,7 @@ def command(source: str, out: str | None, **given: Any) -> int:
     )
     caps = Caps(cost=given["max_budget_usd"], seconds=given["max_time"], trial_cost=given["trial_budget_usd"])
     plan = _plan(record, setups, tasks, caps, host)
+    judge = _judge_named(given["judge"], setups, caps, host) if given["judge"] else None
     if given["dry_run"]:
         say(plan)
         return 0
@@ -122,8 +123,8 @@ def command(source: str, out: str | None, **given: Any) -> int:
         if job.progress.finished:
             _tell(f"Resuming: {job.progress.finished} of {job.progress.planned} trials are finished.")
         interrupted = asyncio.run(_run(job, engine, setups, given["jobs"], caps))
-        if given["judge"] and not interrupted and not job.record.stopped:
-            _judge(job, host.resolve(out), host, given)
+        if judge and not interrupted and not job.record.stopped:
+            _judge(job, host.resolve(out), judge, host, given["jobs"], caps)
         _report(job, host.resolve(out))
     if interrupted:
         _tell("Interrupted. Run the same command to resume.")
@@ -134,16 +135,28 @@ def command(source: str, out: str | None, **given: Any) -> int:
     return 1 if job.progress.errors else 0
 
 
-def _judge(job: Job, out: Path, host: Host, given: dict[str, Any]) -> None:
-    """It shares the run's address if it has the same provider, and spends what the run has left."""
-    from snaffle.evaluate.judge import judge_run
+def _judge_named(name: str, setups: list[Setup], caps: Caps, host: Host) -> Settings:
+    """Found before any trial is paid for. It shares the run's address if it has the same provider."""
+    provider = name.partition("/")[0]
+    url = next((s.base_url for s in setups if s.base_url and s.model.partition("/")[0] == provider), "")
+    route = planned_route(Setup(model=name, base_url=url), host)
+    if caps.cost and not route.priced:
+        raise _no_price(route)
+    return Settings(model=name, base_url=url or None)
 
-    provider = given["judge"].partition("/")[0]
-    urls = [s.base_url for s in job.record.setups if s.base_url and s.model.partition("/")[0] == provider]
-    settings = Settings(model=given["judge"], base_url=urls[0] if urls else None)
-    left = given["max_budget_usd"] and given["max_budget_usd"] - sum(r.cost or 0 for r in load(out))
+
+def _no_price(route: Route) -> UsageError:
+    remedy = "Give its prices in a profile, or leave the cap out."
+    return UsageError(f"The price of {route.choice.name} is unknown, so no cap can hold. {remedy}")
+
+
+def _judge(job: Job, out: Path, settings: Settings, host: Host, jobs: int, caps: Caps) -> None:
+    """It spends what the trials, and the judges of earlier sittings, have left."""
+    from snaffle.evaluate import judge
+
+    left = caps.cost and caps.cost - job.progress.cost - judge.spent(out)
     try:
-        _tell(asyncio.run(judge_run(out, settings, host, given["jobs"], left)))
+        _tell(asyncio.run(judge.judge_run(out, settings, host, jobs, left)))
     except SnaffleError as error:
         _tell(f"The trials were not judged: {error}")
 
@@ -236,8 +249,7 @@ def _plan(record: JobRecord, setups: list[Setup], tasks: list[Task], caps: Caps,
     for setup in setups:
         route: Route | None = planned_route(setup, host) if uses_model(setup) else None
         if route and not route.priced and (caps.cost or caps.trial_cost):
-            remedy = "Give its prices in a profile, or leave the cap out."
-            raise UsageError(f"The price of {route.choice.name} is unknown, so no cap can hold. {remedy}")
+            raise _no_price(route)
         cost = "price unknown"
         if ends := cost_range(route, tasks):
             low, high = (end * record.attempts for end in ends)
