@@ -14,6 +14,7 @@ from snaffle.models.profiles import Profiles, profile_hash
 from snaffle.models.providers import Provider
 from snaffle.system.network import is_loopback
 
+RELAY = "SNAFFLE_RELAY"  # a provider and a URL, set by a trial
 _OWN_KEY = "SNAFFLE_API_KEY"
 _LONGEST_NAME = 1000
 # An embedded model's window is held in this machine's memory.
@@ -32,6 +33,7 @@ class Choice(Struct, frozen=True, kw_only=True):
     query: str = ""
     key: str = ""
     key_variable: str = ""
+    relayed: bool = False  # `base_url` is a trial's relay, which passes requests on to the provider itself
 
     def __repr__(self) -> str:
         return f"Choice({self.name!r}, base_url={self.base_url!r}, profile={self.profile.name!r})"
@@ -54,7 +56,7 @@ class Choice(Struct, frozen=True, kw_only=True):
     @property
     def at_vendor(self) -> bool:
         """Whether this is the provider's own address, and not a gateway or a compatible server."""
-        return urlsplit(self.base_url).netloc == urlsplit(self.service.base_url).netloc
+        return self.relayed or urlsplit(self.base_url).netloc == urlsplit(self.service.base_url).netloc
 
     @property
     def on_loopback(self) -> bool:
@@ -159,6 +161,7 @@ def _complete(
         query=query,
         key=key,
         key_variable=variable,
+        relayed=host.env.get(RELAY) == f"{provider} {url}",
     )
     if not key and service.needs_key and service.keys and choice.at_vendor:
         raise UsageError(f"{choice.name} needs a key. Set {' or '.join(service.keys)}.")

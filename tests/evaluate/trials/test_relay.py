@@ -5,9 +5,13 @@ import httpx2
 import pytest
 
 from snaffle.core.host import Host
+from snaffle.core.settings import Settings
+from snaffle.evaluate.local import agents
 from snaffle.evaluate.relay.routes import planned_route
 from snaffle.evaluate.relay.server import Relay
-from snaffle.evaluate.trial import Setup
+from snaffle.evaluate.task import load_task
+from snaffle.evaluate.trial import Setup, TrialSpec
+from snaffle.models.choice import choose
 from snaffle.testing import Answer, Cut, Failure
 
 KEY = "sk-test-0123456789abcdef"
@@ -79,3 +83,14 @@ def test_a_key_that_the_provider_quotes_stays_outside(host, model):
     model.add(Failure(401, f"{KEY} is wrong."))
     relay, ((status, text),) = through(host, model, [CHAT])
     assert status == 401 and "[hidden] is wrong" in text and KEY not in relay.fault
+
+
+@pytest.mark.parametrize("gateway", ["", "http://gateway.invalid"])
+def test_a_trial_asks_the_relay_as_it_would_ask_what_lies_behind(host, make_task, tmp_path, gateway):
+    host = Host(host.workspace, host.env | {"ANTHROPIC_API_KEY": KEY})
+    setup, url = Setup(model="anthropic/some", base_url=gateway), "http://relay.invalid"
+    link = agents.Link(planned_route(setup, host), url, "token")
+    _, env = agents.snaffle_command(TrialSpec(task=load_task(make_task()), setup=setup), link, tmp_path, host)
+    inside = Host(host.workspace, env | {"SNAFFLE_HOME": str(tmp_path)})
+    assert choose(Settings(model=setup.model, base_url=url), inside).at_vendor == (not gateway)
+    assert not choose(Settings(model=setup.model, base_url="http://other.invalid"), inside).at_vendor

@@ -9,6 +9,7 @@ from snaffle.core.host import Host
 from snaffle.evaluate import harnesses
 from snaffle.evaluate.relay.routes import Route
 from snaffle.evaluate.trial import TrialSpec
+from snaffle.models.choice import RELAY
 
 RUNTIME, HOME = "/.snaffle/runtime", "/.snaffle/home"
 CONVERSATION = "trial"
@@ -50,7 +51,8 @@ def snaffle_command(spec: TrialSpec, link: Link, home: Path, host: Host) -> tupl
     }
     words = [word for name, value in options.items() if value for word in (name, str(value))]
     env = {"SNAFFLE_HOME": HOME, "SNAFFLE_API_KEY": link.token}
-    env |= {"SNAFFLE_RELAY": f"{choice.provider} {link.url}"} if choice.at_vendor else {}
+    # Behind the relay, a provider is to be asked exactly as it is at its own address.
+    env |= {RELAY: f"{choice.provider} {link.url}"} if choice.at_vendor else {}
     command = shlex.join([f"{RUNTIME}/bin/snaffle", "-p", "--yes", "--bare", *words, *setup.flags])
     return f'PATH="$PATH:{RUNTIME}/bin" exec {command}', env
 
