@@ -1,40 +1,71 @@
 """Runs a task's Dockerfile once, and keeps what it wrote."""
 
 import asyncio
+import contextlib
 import fcntl
 import hashlib
 import os
 import posixpath
 import shlex
 import tarfile
+import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 from msgspec.structs import replace
 
 from snaffle.core.host import Host
 from snaffle.core.text import read_user_text
 from snaffle.evaluate.local.dockerfile import Copy, Run
-from snaffle.evaluate.local.layout import Layout
+from snaffle.evaluate.local.layout import Layout, remove
 from snaffle.evaluate.local.plan import Plan, matches
-from snaffle.evaluate.local.sandbox import Sandbox, SandboxError
+from snaffle.evaluate.local.sandbox import Sandbox, SandboxError, scratch_root
 from snaffle.evaluate.task import hash_folder
 from snaffle.system.threads import in_thread
 
 _FORMAT = 1
+_KEPT_SECONDS = 7 * 86_400
 
 
 async def built(plan: Plan, host: Host) -> Layout:
     """The layout of a fresh sandbox for the task. Processes that want the same build wait for one."""
-    layer = host.cache_dir / "eval" / "builds" / await in_thread(lambda: _key(plan))
-    if not layer.is_dir():
-        layer.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with layer.with_suffix(".lock").open("w") as lock:
-            while not _take(lock.fileno()):
-                await asyncio.sleep(0.05)
-            if not layer.is_dir():
-                await _build(plan, layer, host)
+    layer = _builds(host) / await in_thread(lambda: _key(plan))
+    layer.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    while (lock := _take(layer)) is None:
+        await asyncio.sleep(0.05)
+    with lock:
+        os.utime(lock.fileno())  # The lock's time is that of the build's last use.
+        if not layer.is_dir():
+            await _build(plan, layer, host)
     return replace(plan.layout, layer=str(layer))
+
+
+def prune(host: Host) -> None:
+    """Remove the builds that no trial has started from for a week. One that is wanted again is made again."""
+
+    def stale(path: Path) -> bool:
+        return time.time() - path.stat().st_mtime > _KEPT_SECONDS
+
+    for path in _builds(host).glob("*.lock"):
+        layer = path.with_suffix("")
+        with contextlib.suppress(OSError):
+            if not stale(path) or (lock := _take(layer)) is None:
+                continue
+            with lock:
+                if not stale(path):
+                    continue
+                # Moved first, so that half a build is never found, and to where a killed run is swept up.
+                scratch_root(host).mkdir(parents=True, exist_ok=True, mode=0o700)
+                trash = scratch_root(host) / f"{os.getpid()}-{layer.name}"
+                if layer.is_dir():
+                    layer.rename(trash)
+                path.unlink()
+            remove(trash)
+
+
+def _builds(host: Host) -> Path:
+    return host.cache_dir / "eval" / "builds"
 
 
 def _key(plan: Plan) -> str:
@@ -50,12 +81,16 @@ def _key(plan: Plan) -> str:
     ]
 
 
-def _take(lock: int) -> bool:
-    try:
+def _take(layer: Path) -> IO[bytes] | None:
+    """The build's lock, unless another holds it or has just pruned it."""
+    path = layer.with_suffix(".lock")
+    lock = path.open("ab")
+    with contextlib.suppress(BlockingIOError, FileNotFoundError):
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        if os.path.samestat(os.fstat(lock.fileno()), path.stat()):
+            return lock
+    lock.close()
+    return None
 
 
 async def _build(plan: Plan, layer: Path, host: Host) -> None:

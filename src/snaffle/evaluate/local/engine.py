@@ -9,6 +9,7 @@ from snaffle.core.events import Delta, Emit
 from snaffle.core.host import Host
 from snaffle.evaluate import harnesses
 from snaffle.evaluate.engine import Engine, EngineOptions
+from snaffle.evaluate.local.build import prune
 from snaffle.evaluate.local.layout import Layout
 from snaffle.evaluate.local.plan import plan_for
 from snaffle.evaluate.local.run import run_trial
@@ -36,8 +37,9 @@ def refusal(task: Task, host: Host) -> str | None:
 
 
 async def probe(host: Host) -> None:
-    """Raise `UsageError` unless a sandbox works here. Also clears away those of killed runs."""
+    """Raise `UsageError` unless a sandbox works here. Also clears away what is left of old runs."""
     await in_thread(lambda: sweep(host))
+    await in_thread(lambda: prune(host))
     try:
         async with Sandbox(Layout(sealed=True), host) as sandbox:
             done = await sandbox.exec(":", verifier=True, timeout=120)
