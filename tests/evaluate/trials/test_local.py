@@ -1,7 +1,14 @@
+import asyncio
+import fcntl
 import os
 import shutil
+import time
 
 import pytest
+
+from snaffle.evaluate.local import doorway
+from snaffle.evaluate.local.layout import Layout
+from snaffle.evaluate.local.sandbox import Sandbox
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -146,3 +153,59 @@ def base(tmp_path):
         (copy := tmp_path / "base" / path[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)
     return tmp_path / "base"
+
+
+def test_builds_are_pruned_once_unused_for_a_week_unless_they_are_held(evaluation, make_task, tmp_path):
+    evaluation.snaffle.env["XDG_CACHE_HOME"] = str(tmp_path / "own")
+    builds, locks = tmp_path / "own/snaffle/eval/builds", {}
+
+    def run(name, out):
+        evaluation.snaffle("eval", f"tasks/{name}", "--agent", "nop", "--out", out)
+
+    def age(name, days):
+        os.utime(locks[name], (time.time() - days * 86_400,) * 2)
+
+    for name in ("old", "held", "used"):
+        make_task(name, f"WORKDIR /app\nRUN touch {name}; chmod 0 /app/{name}\n")
+        run(name, f"first-{name}")
+        [locks[name]] = set(builds.glob("*.lock")) - set(locks.values())
+    for name, days in {"old": 8, "held": 8, "used": 6}.items():
+        age(name, days)
+    with locks["held"].open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        run("used", "second")
+    assert sorted(path.name for path in builds.glob("*/app/*")) == ["held", "used"]
+    assert not locks["old"].exists() and locks["used"].stat().st_mtime > time.time() - 3600
+    assert not list(builds.parent.glob("scratch/*/*"))
+
+
+def test_commands_run_after_their_helper_is_killed_and_stop_when_cancelled(host):
+    async def work():
+        async with Sandbox(Layout(), host) as sandbox:
+            assert (await sandbox.exec("ls /proc/self/fd; exit 3")).stdout.split() == [b"0", b"1", b"2", b"3"]
+            helper = doorway._HELPER._running[0]
+            helper.kill()
+            helper.wait()
+            waiting = asyncio.ensure_future(
+                sandbox.exec("trap 'touch /ended' TERM; touch /began; sleep 60 & wait")
+            )
+            while not (sandbox.scratch / "root/began").exists():
+                await asyncio.sleep(0.01)
+            waiting.cancel()
+            await asyncio.wait([waiting])
+            assert (sandbox.scratch / "root/ended").exists()
+            assert (await sandbox.exec("exit 3")).exit_code == 3
+            assert (await sandbox.exec(":", cwd="/absent")).exit_code == 125
+
+    asyncio.run(work())
+
+
+def test_it_works_on_a_python_built_without_pidfd(evaluation, make_task):
+    """As conda's is."""
+    without = "import os, signal\nvars(os).pop('pidfd_open', 0), vars(signal).pop('pidfd_send_signal', 0)\n"
+    evaluation.snaffle.env["PYTHONPATH"] = str(
+        evaluation.snaffle.write("site/sitecustomize.py", without).parent
+    )
+    make_task(toml="memory_mb = 40")
+    hog = "python3 -c 'import time; x = b\"x\" * 90_000_000; time.sleep(60)'; echo right > answer"
+    assert [(r.reward, r.labels[-1]) for r in evaluation("--agent", hog)] == [(1, "memory limit reached")]

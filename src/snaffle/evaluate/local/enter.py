@@ -1,7 +1,10 @@
 """Joins a sandbox's namespaces, and there runs a command or opens a port. Standard library only.
 
 `nsenter` would need a program of the image to drop its rights, and the agent can replace those.
-Usage: enter.py JOB_FILE
+
+Each message on stdin, a socket, carries a job's line and its three standard streams. A fork reads the job
+from the line, and answers with one byte at once and with the exit code at the end. The line's end stops the
+job. The process that forks never reads a job, so no fork holds anything of another sandbox.
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` and `socket` would double the start-up time
@@ -10,8 +13,12 @@ import ctypes
 import marshal
 import os
 import resource
+import select
 import sys
-from typing import Any
+
+TYPE_CHECKING = False  # So would `typing`.
+if TYPE_CHECKING:
+    from typing import Any
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _NEW_MOUNTS, _PRIVATE, _DETACH = 0x20000, 0x44000, 2
@@ -22,9 +29,11 @@ _USUAL = {0, 1, 3, 4, 5, 6, 7, 10, 31}
 # (lease) thus keeps what the agent left running out of the verifier's memory, files and mounts.
 _SHIELD = 28
 _GRACE_SECONDS = 3
+_PIDFD_OPEN = 434  # Some builds of Python, such as conda's, have no function for it.
+_NOT_STARTED = 125
 
 
-def _call(name: str, *arguments: Any) -> None:
+def _call(name: str, *arguments: object) -> None:
     if getattr(_LIBC, name)(*arguments) != 0:
         raise OSError(f"{name}: {os.strerror(ctypes.get_errno())}")
 
@@ -54,7 +63,7 @@ def _uncover(folders: list[str]) -> None:
         _call("umount2", os.fsencode(folder), _DETACH)
 
 
-def _become(job: dict[str, Any]) -> None:
+def _become(job: "dict[str, Any]") -> None:
     os.setsid()
     os.umask(0o022)
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ, _signal.SIGHUP, _signal.SIGINT, _signal.SIGQUIT):
@@ -75,21 +84,26 @@ def _become(job: dict[str, Any]) -> None:
     os.execve(shell, ["bash", "-c", job["command"]], job["env"])
 
 
-def _supervise(child: int) -> int:
-    def stop(number: int, _: object) -> None:
-        _signal.alarm(_GRACE_SECONDS)
-        _LIBC.kill(-child, _signal.SIGTERM if number == _signal.SIGTERM else _signal.SIGKILL)
-
-    _signal.signal(_signal.SIGTERM, stop)
-    _signal.signal(_signal.SIGALRM, stop)
+def _supervise(child: int, line: int) -> int:
+    ended = _LIBC.syscall(_PIDFD_OPEN, child, 0)
+    if ended < 0:
+        _signal_all(child, _signal.SIGKILL)
+        raise OSError(f"pidfd_open: {os.strerror(ctypes.get_errno())}")
+    if ended not in select.select([ended, line], [], [])[0]:
+        _signal_all(child, _signal.SIGTERM)
+        select.select([ended], [], [], _GRACE_SECONDS)
+        _signal_all(child, _signal.SIGKILL)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if _signal.alarm(0):
-        _LIBC.kill(-child, _signal.SIGKILL)
     return code if code >= 0 else 128 - code
 
 
-def _main() -> int:
-    with open(sys.argv[1], "rb") as file:
+def _signal_all(child: int, number: int) -> None:
+    if _LIBC.kill(-child, number) != 0:  # It has no group of its own yet.
+        _LIBC.kill(child, number)
+
+
+def _work(line: int) -> int:
+    with open(line, "rb", closefd=False) as file:
         job = marshal.load(file)
     job["python"] = os.stat("/proc/self/exe")
     try:
@@ -104,14 +118,56 @@ def _main() -> int:
     if job["uncover"]:
         _uncover(job["uncover"])
     if child := os.fork():
-        return _supervise(child)
-    _become(job)
-    return 0
+        return _supervise(child, line)
+    try:
+        os.close(line)
+        _become(job)
+    except (OSError, ValueError) as error:
+        _complain(error)
+    finally:
+        os._exit(_NOT_STARTED)
+
+
+def _complain(error: Exception) -> None:
+    os.write(2, f"cannot run in the sandbox: {error}\n".encode(errors="replace"))
+
+
+def _attend(line: int, streams: list[int]) -> None:
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)  # The first takes the place of the socket that jobs come from.
+        os.close(stream)
+    os.write(line, b".")
+    try:
+        code = _work(line)
+    except (OSError, ValueError) as error:
+        _complain(error)
+        code = _NOT_STARTED
+    os.write(line, bytes([code]))
+
+
+def _reap(*_: object) -> None:
+    """Ignoring the signal would reap too, but the forks' CPU time would then be counted for nobody."""
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        pass
+
+
+def _serve() -> None:
+    _signal.signal(_signal.SIGCHLD, _reap)
+    jobs = _socket.socket(fileno=0)
+    while extras := jobs.recvmsg(1, _socket.CMSG_SPACE(4 * 4))[1]:
+        line, *streams = memoryview(extras[0][2]).cast("i")
+        if os.fork() == 0:
+            try:
+                _attend(line, streams)
+            finally:
+                os._exit(0)
+        for descriptor in (line, *streams):
+            os.close(descriptor)
 
 
 if __name__ == "__main__":
-    try:
-        os._exit(_main())
-    except (OSError, ValueError) as error:
-        os.write(2, f"cannot run in the sandbox: {error}\n".encode(errors="replace"))
-        os._exit(125)
+    _serve()

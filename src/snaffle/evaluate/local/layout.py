@@ -1,5 +1,6 @@
 """What a sandbox sees, as arguments for bubblewrap."""
 
+import functools
 import os
 import shutil
 from pathlib import Path
@@ -60,6 +61,7 @@ def arguments(layout: Layout, scratch: Path) -> list[str]:
 
     for name, text in _WRITTEN.items():
         (scratch / name).write_text(text)
+    hidden = sorted(os.path.join(os.path.realpath(folder), "") for folder in layout.hidden)
     words = ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--hostname", "sandbox"]
     words += [] if layout.network else ["--unshare-net"]
     # Root keeps all user ids in an image, since installing packages needs them.
@@ -78,7 +80,7 @@ def arguments(layout: Layout, scratch: Path) -> list[str]:
         ]
         words += ["--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"] if layout.network else []
     else:
-        words += ["--bind", made("root"), "/", *_host_system(layout, scratch)]
+        words += ["--bind", made("root"), "/", *_host_system(layout, scratch, hidden)]
         for name in ("root/tmp", "root/root", "root/var", "root/var/tmp"):
             made(name)
     words += ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev"]
@@ -89,7 +91,7 @@ def arguments(layout: Layout, scratch: Path) -> list[str]:
         for inside, name in SEALED.items():
             words += ["--bind", made(name), inside, "--bind", made(f"{name}-cover"), inside]
     for inside, outside in sorted(layout.read_only.items()):
-        words += _shown(outside, inside, layout)
+        words += _shown(outside, inside, hidden)
     for inside, outside in layout.writable.items():
         words += ["--bind", outside, inside]
     return words
@@ -107,25 +109,31 @@ def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _host_system(layout: Layout, scratch: Path) -> list[str]:
+def _host_system(layout: Layout, scratch: Path, hidden: list[str]) -> list[str]:
     """Even /bin is a mount and not a link, so that the agent cannot change what the verifier runs."""
-    words = [word for folder in system_folders() for word in _shown(folder, folder, layout)]
+    words = [word for folder in system_folders() for word in _shown(folder, folder, hidden)]
     words += ["--tmpfs", "/etc"]
-    for pattern in (*_ETC, *(["resolv.conf"] if layout.network else [])):
-        for path in Path("/etc").glob(pattern):
-            words += ["--ro-bind-try", str(path), str(path)]
+    for path in _etc(layout.network):
+        words += ["--ro-bind-try", path, path]
     for name in _WRITTEN:
         words += ["--ro-bind", str(scratch / name), f"/etc/{name}"]
     return [*words, "--remount-ro", "/etc"]
 
 
-def _shown(outside: str, inside: str, layout: Layout) -> list[str]:
-    source = Path(os.path.realpath(outside))
-    words = ["--ro-bind", str(source), inside]
-    covered: list[Path] = []
-    for secret in sorted(Path(os.path.realpath(folder)) for folder in layout.hidden):
-        if secret.is_relative_to(source) and secret.is_dir() and not any(map(secret.is_relative_to, covered)):
-            covered.append(secret)
-            cover = str(inside / secret.relative_to(source))
+@functools.cache
+def _etc(network: bool) -> list[str]:
+    patterns = (*_ETC, *(["resolv.conf"] if network else []))
+    return [str(path) for pattern in patterns for path in Path("/etc").glob(pattern)]
+
+
+def _shown(outside: str, inside: str, hidden: list[str]) -> list[str]:
+    """`hidden` holds real paths in order, each with a final slash."""
+    source = os.path.realpath(outside)
+    words, top = ["--ro-bind", source, inside], os.path.join(source, "")
+    covered: tuple[str, ...] = ()
+    for secret in hidden:
+        if secret.startswith(top) and os.path.isdir(secret) and not secret.startswith(covered):
+            covered += (secret,)
+            cover = str(Path(inside, secret.removeprefix(top)))
             words += ["--tmpfs", cover, "--remount-ro", cover]
     return words

@@ -1,11 +1,13 @@
 """Holds a sandbox to its memory and processes by watching it, since a plain user has no control groups."""
 
 import contextlib
+import ctypes
 import os
 import re
 import signal
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
+_PIDFD_SEND_SIGNAL = 424  # Some builds of Python, such as conda's, have no function for it.
 MEMORY, PROCESSES = "memory limit reached", "process limit reached"
 
 
@@ -52,4 +54,4 @@ def _kill(proc: int, pid: str) -> None:
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         process = os.open(pid, os.O_RDONLY | os.O_DIRECTORY, dir_fd=proc)
         stack.callback(os.close, process)
-        signal.pidfd_send_signal(process, signal.SIGKILL)
+        ctypes.CDLL(None).syscall(_PIDFD_SEND_SIGNAL, process, signal.SIGKILL, None, 0)

@@ -72,7 +72,11 @@ class _Attempt:
         sandbox = Sandbox(replace(layout, sealed=True, read_only=shown, hidden=hidden), self._host)
         home = sandbox.scratch / "home"
         home.mkdir()
-        sandbox.layout = replace(sandbox.layout, writable={agents.HOME: str(home)})
+        writable = {agents.HOME: str(home)}
+        if spec.setup.agent == "oracle":  # A mount is quicker than an upload.
+            (sandbox.scratch / "solution").mkdir()
+            writable["/solution"] = str(sandbox.scratch / "solution")
+        sandbox.layout = replace(sandbox.layout, writable=writable)
         async with sandbox:
             done = await self._work(plan, sandbox, home)
             reward = await self._verify(plan, sandbox)
@@ -92,7 +96,8 @@ class _Attempt:
         if spec.setup.agent == "oracle":
             if not (spec.task.folder / "solution" / "solve.sh").is_file():
                 raise UsageError("The task has no solution/solve.sh.")
-            await sandbox.upload(spec.task.folder / "solution", "/solution")
+            source, target = spec.task.folder / "solution", sandbox.scratch / "solution"
+            await in_thread(lambda: shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True))
             return await self._timed(sandbox, _script("/solution/solve.sh"), plan.solution_env)
         if relay is None:
             return await self._timed(sandbox, *agents.other_command(spec, None))

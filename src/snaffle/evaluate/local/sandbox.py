@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import marshal
 import os
 import re
 import shlex
@@ -19,12 +18,12 @@ from typing import IO, Self
 
 from snaffle.core.errors import SnaffleError, UsageError
 from snaffle.core.host import Host
-from snaffle.evaluate.local import limits
+from snaffle.evaluate.local import doorway, limits
 from snaffle.evaluate.local.layout import SEALED, SYSTEM_PATH, Layout, arguments, remove
-from snaffle.system.executor import Child, Completed, Executor, Stream, exit_status, python_argv
+from snaffle.system.executor import Child, Completed, Executor
+from snaffle.system.exits import on_exit
 from snaffle.system.threads import in_thread
 
-_ENTER = str(Path(__file__).with_name("enter.py"))
 # It reaps orphans, and ends the sandbox when its input closes, as it does if the controller is killed.
 _HOLDER = ["/bin/bash", "-c", "echo ready; exec >/dev/null 2>&1; read -r _"]
 _START_SECONDS = 120
@@ -78,9 +77,7 @@ class Sandbox:
 
     async def start(self) -> None:
         if self.layout.layer and not self.layout.base:
-            copy = ["/bin/cp", "-a", "--reflink=auto", self.layout.layer, str(self.scratch / "root")]
-            if (done := await self._capture(copy, subprocess.DEVNULL, None)).exit_code:
-                raise SandboxError(f"The task's files could not be copied: {done.text.strip()}")
+            await self._copy_layer(self.layout.layer)
         options = [
             "--as-pid-1",
             "--info-fd",
@@ -125,7 +122,7 @@ class Sandbox:
             if holder.poll() is None:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(self._pid or -holder.pid, signal.SIGKILL)
-            await _ended(holder, None)
+            await _ended(holder)
 
     async def discard(self) -> None:
         try:
@@ -161,7 +158,7 @@ class Sandbox:
                 data, stdin = stdin, stack.enter_context(self._temporary())
                 stdin.write(data)
             stdin.seek(0)
-            return await self._enter(job, stdin, timeout, stdout, merge)
+            return await self._enter(job, stdin.fileno(), timeout, stdout, merge)
 
     async def listen(self) -> socket.socket:
         """A socket that listens on the sandbox's loopback, even if it has no network."""
@@ -200,38 +197,35 @@ class Sandbox:
     async def _enter(
         self,
         job: Mapping[str, object],
-        stdin: Stream,
-        timeout: float | None,
-        stdout: IO[bytes] | None = None,
-        merge: bool = False,
-    ) -> Completed:
-        if not self.alive:
-            raise SandboxError("The sandbox has ended.")
-        with tempfile.NamedTemporaryFile(dir=self.scratch, buffering=0) as file:
-            file.write(marshal.dumps({**job, "pid": self._pid}))
-            return await self._capture([*python_argv(), _ENTER, file.name], stdin, timeout, stdout, merge)
-
-    async def _capture(
-        self,
-        argv: list[str],
-        stdin: Stream,
+        stdin: int,
         timeout: float | None,
         stdout: IO[bytes] | None = None,
         merge: bool = False,
     ) -> Completed:
         """Output goes to files, since a pipe would block or break a service that outlives its command."""
-        with self._temporary() as out, self._temporary() as errors:
-            process = self._executor.start(
-                argv, cwd=Path("/"), stdin=stdin, stdout=stdout or out, stderr=out if merge else errors
-            )
+        if not self.alive:
+            raise SandboxError("The sandbox has ended.")
+        with self._temporary() as out, contextlib.nullcontext(out) if merge else self._temporary() as errors:
+            streams = (stdin, (stdout or out).fileno(), errors.fileno())
             try:
-                in_time = await _ended(process, timeout)
-            finally:
-                if process.poll() is None:
-                    process.terminate()
-                    process.send_signal(signal.SIGCONT)
-                    await _ended(process, None)
-            return Completed(exit_status(process.returncode) if in_time else None, _ends(out), _ends(errors))
+                code = await doorway.enter({**job, "pid": self._pid}, streams, timeout)
+            except OSError as error:
+                raise SandboxError(f"No command could be started in the sandbox: {error}") from None
+            return Completed(code, _ends(out), b"" if merge else _ends(errors))
+
+    async def _copy_layer(self, layer: str) -> None:
+        with self._temporary() as said:
+            argv = ["/bin/cp", "-a", "--reflink=auto", layer, str(self.scratch / "root")]
+            process = self._executor.start(argv, cwd=Path("/"), stdout=said, stderr=said)
+            try:
+                await _ended(process)
+            except asyncio.CancelledError:
+                process.kill()
+                process.wait()
+                raise
+            if process.returncode:
+                reason = _ends(said).decode(errors="replace").strip()
+                raise SandboxError(f"The task's files could not be copied: {reason}")
 
     def _temporary(self) -> IO[bytes]:
         return tempfile.TemporaryFile(dir=self.scratch)
@@ -267,15 +261,11 @@ def _ends(file: IO[bytes]) -> bytes:
     return os.pread(file.fileno(), half, 0) + b"\n[output cut]\n" + os.pread(file.fileno(), half, size - half)
 
 
-async def _ended(process: Child, timeout: float | None) -> bool:
+async def _ended(process: Child) -> None:
     if process.poll() is None:
-        descriptor = os.pidfd_open(process.pid)
-        try:
-            if await _readable(descriptor, timeout):
-                process.wait()  # Under a tracer, the status comes a moment after the exit.
-        finally:
-            os.close(descriptor)
-    return process.poll() is not None
+        gone = asyncio.Event()
+        on_exit(process, gone.set)
+        await gone.wait()
 
 
 async def _readable(descriptor: int, timeout: float | None) -> bool:
