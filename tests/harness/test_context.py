@@ -1,4 +1,5 @@
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,21 @@ def test_the_first_request_describes_the_workspace(snaffle, model):
     ):
         assert fact in text
     assert re.search(r"On PATH: .*\bgit\b", text)
+
+
+@pytest.mark.needs("git")
+def test_a_huge_repository_is_not_searched_for_changes(snaffle, model):
+    snaffle.write("a.txt", "a")
+    snaffle.commit()
+    blob = snaffle.git("rev-parse", "HEAD:a.txt").strip()
+    listing = "".join(f"100644 {blob}\tgone/{n:06}\n" for n in range(61_000))
+    subprocess.run(
+        ["git", "update-index", "--index-info"], cwd=snaffle.work, input=listing.encode(), check=True
+    )
+    snaffle.write("bin/git", '#!/bin/sh\ntouch "$0.ran"', snaffle.home).chmod(0o755)
+    snaffle.env["PATH"] = f"{snaffle.home}/bin:{snaffle.env['PATH']}"
+    snaffle.ask(script=["ok"])
+    assert "Git: branch main\n" in model.requests[0].text and not (snaffle.home / "bin/git.ran").exists()
 
 
 @pytest.mark.needs("git")

@@ -1,5 +1,6 @@
 """Describes the workspace at turn zero, which saves the first few turns of looking around."""
 
+import contextlib
 import itertools
 import os
 import re
@@ -14,6 +15,7 @@ from snaffle.harness.context.standard import ContextMechanism
 
 _MOST_SCANNED = 2_000
 _HEAD_CHARS = 50_000
+_TRACKED_PER_SECOND = 200_000  # about what `git status` gets through
 _SKIPPED = {".git", "node_modules", "__pycache__", ".venv", "venv", "target", "dist", "build", "vendor"}
 _PROGRAMS = (
     "python3 python uv pip poetry pytest node npm pnpm yarn bun cargo go java mvn gradle dotnet ruby php "
@@ -71,6 +73,15 @@ def _head(path: Path) -> str | None:
             return file.read(_HEAD_CHARS)
     except OSError:
         return None
+
+
+def _tracked(git: Path) -> int:
+    """How many files a repository tracks, by the header of its index."""
+    with contextlib.suppress(OSError):
+        if (git / "index").is_file():
+            with (git / "index").open("rb") as index:
+                return int.from_bytes(index.read(12)[8:])
+    return 0
 
 
 class Bootstrap(ContextMechanism):
@@ -140,6 +151,8 @@ class Bootstrap(ContextMechanism):
         branch = (_head(git / "HEAD") or "a repository").strip().replace("ref: refs/heads/", "branch ")[:100]
         # `git status` runs the repository's filters, and opening a folder must not run its commands.
         if any(len(text) == _HEAD_CHARS or re.search(r"(?i)\[\s*(filter|include)", text) for text in configs):
+            return branch
+        if _tracked(git) > self.params.git_seconds * _TRACKED_PER_SECOND:  # It would only run out of time.
             return branch
         command = (
             "git -c core.fsmonitor=false --no-optional-locks status --porcelain --branch --ignore-submodules"

@@ -2,9 +2,12 @@
 
 import contextlib
 import hashlib
+import io
 import os
 import re
 import struct
+from array import array
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from snaffle.core.errors import SnaffleError
@@ -33,34 +36,49 @@ def borrow(shadow: Shadow, repository: Repository) -> list[bytes]:
         written = (repository.private / "index").stat().st_mtime_ns
     except OSError:
         return []
-    everything, prefix, flags = tracked(shadow, repository), shadow.state.prefix, OBJECT + id_length(shadow)
-    # Left out: submodules, and entries that are in conflict or that git was told not to look at.
-    plain = {
-        path: entry
-        for path, entry in everything.items()
-        if entry[flags] < 0x10 and entry[MODE + 2] < 0xE0 and path.startswith(prefix)
-    }
-    if len(plain) < _FEW_FILES and sum(int.from_bytes(e[SIZE:OBJECT]) for e in plain.values()) < _FEW_BYTES:
-        return list(everything)
+    index, prefix, flags = tracked(shadow, repository), shadow.state.prefix, OBJECT + id_length(shadow)
+
+    def plain() -> Iterator[tuple[bytes, bytes]]:
+        """Never submodules, or entries that are in conflict or that git was told not to look at."""
+        for path, entry in index.entries():
+            if entry[flags] < 0x10 and entry[MODE + 2] < 0xE0 and path.startswith(prefix):
+                yield path, entry
+
+    paths, ids, file_sizes = [], bytearray(), array("Q")
+    for path, entry in plain():
+        paths.append(path)
+        ids += entry[OBJECT:flags]
+        file_sizes.append(int.from_bytes(entry[SIZE:OBJECT]))
+    if len(paths) < _FEW_FILES and sum(file_sizes) < _FEW_BYTES:
+        return index.paths
     _link_objects(repository.common / "objects", shadow.folder / "borrowed")
     shadow.state.lenders = [bytes(shadow.folder / "borrowed"), bytes(repository.common / "objects")]
 
     # A blob of another size than its file went through a conversion of line ends, or a filter such as LFS.
-    ids = b"".join([entry[OBJECT:flags] for entry in plain.values()]).hex("\n", flags - OBJECT) + "\n"
-    sizes = shadow.git("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=ids.encode()).splitlines()
-    for (path, entry), size in zip(list(plain.items()), sizes, strict=True):
-        if size != b"%d" % int.from_bytes(entry[SIZE:OBJECT]):
-            del plain[path]
-    rules = [path for path in everything if path.endswith(b".gitattributes")]
-    _write_index(shadow, plain, written)
+    sizes = zip(paths, file_sizes, _blob_sizes(shadow, ids), strict=True)
+    left_out = {path for path, size, line in sizes if line != b"%d\n" % size}
+    rules = [path for path in index.paths if path.endswith(b".gitattributes")]
+    _write_index(shadow, (entry for path, entry in plain() if path not in left_out), written)
     if filtered := _filtered(shadow, repository, [b".gitattributes", *rules]):
-        _write_index(shadow, {path: e for path, e in plain.items() if path not in filtered}, written)
-    return list(everything)
+        left_out |= filtered
+        _write_index(shadow, (entry for path, entry in plain() if path not in left_out), written)
+    return index.paths
 
 
-def _write_index(shadow: Shadow, entries: dict[bytes, bytes], written: int) -> None:
-    data = struct.pack(">4sII", b"DIRC", 2, len(entries)) + b"".join(entries.values())
-    shadow.write("index", data + hashlib.new(shadow.state.algorithm, data).digest())
+def _blob_sizes(shadow: Shadow, ids: bytearray) -> Iterable[bytes]:
+    """A line for each id."""
+    asked = ids.hex("\n", id_length(shadow)).encode() + b"\n"
+    return io.BytesIO(shadow.git("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=asked))
+
+
+def _write_index(shadow: Shadow, entries: Iterable[bytes], written: int) -> None:
+    data, count = bytearray(12), 0
+    for entry in entries:
+        data += entry
+        count += 1
+    struct.pack_into(">4sII", data, 0, b"DIRC", 2, count)
+    data += hashlib.new(shadow.state.algorithm, data).digest()
+    shadow.write("index", data)
     # git distrusts entries that are as new as their index, which takes the original's time.
     os.utime(shadow.folder / "index", ns=(written, written))
 

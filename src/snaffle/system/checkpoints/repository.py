@@ -5,6 +5,9 @@ import os
 import re
 import shutil
 import struct
+from array import array
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,26 +49,36 @@ def id_length(shadow: Shadow) -> int:
     return hashlib.new(shadow.state.algorithm).digest_size
 
 
-def entries(index: bytes, id_bytes: int) -> dict[bytes, bytes]:
-    """Each path of an index of version 2 or 3, in order, with its whole entry. Empty if it is damaged."""
-    found: dict[bytes, bytes] = {}
-    at, flags = 12, OBJECT + id_bytes
-    try:
-        for _ in range(struct.unpack_from(">I", index, 8)[0]):
-            name = at + flags + (4 if index[at + flags] & _EXTENDED else 2)
-            end = index.index(b"\0", name)
-            following = at + (end - at + 8 & ~7)
-            found[index[name:end]] = index[at:following]
-            at = following
-    except (struct.error, IndexError, ValueError):
-        return {}
-    return found
+class Index:
+    """A git index of version 2 or 3, which counts as empty if it is damaged.
+
+    Entries are cut out only as they are read, since a large repository's would take tens of megabytes.
+    """
+
+    def __init__(self, data: bytes, id_bytes: int) -> None:
+        self._data, self._bounds = data, array("Q", [12])
+        self.paths: list[bytes] = []
+        at, flags = 12, OBJECT + id_bytes
+        try:
+            for _ in range(struct.unpack_from(">I", data, 8)[0]):
+                name = at + flags + (4 if data[at + flags] & _EXTENDED else 2)
+                end = data.index(b"\0", name)
+                at += end - at + 8 & ~7
+                self.paths.append(data[name:end])
+                self._bounds.append(at)
+        except (struct.error, IndexError, ValueError):
+            self.paths = []
+
+    def entries(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each path, in order, with its whole entry."""
+        for path, (start, end) in zip(self.paths, pairwise(self._bounds), strict=False):
+            yield path, self._data[start:end]
 
 
-def tracked(shadow: Shadow, repository: Repository) -> dict[bytes, bytes]:
-    """The entries of the user's index."""
+def tracked(shadow: Shadow, repository: Repository) -> Index:
+    """The user's index."""
     if repository.algorithm != shadow.state.algorithm:
-        return {}
+        return Index(b"", 0)
     index = read_if_there(repository.private / "index")
     halves = list(repository.private.glob("sharedindex.*"))
     if index and (halves or index[7:8] == b"\4"):  # git rewrites a copy of a split or compressed index
@@ -81,4 +94,4 @@ def tracked(shadow: Shadow, repository: Repository) -> dict[bytes, bytes]:
         )
         index = copy.read_bytes()
         shutil.rmtree(copy.parent)
-    return entries(index, id_length(shadow)) if index[:8] in (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3") else {}
+    return Index(index if index[:8] in (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3") else b"", id_length(shadow))

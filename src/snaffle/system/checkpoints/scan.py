@@ -10,8 +10,8 @@ from pathlib import Path
 from snaffle.core.errors import SnaffleError
 from snaffle.system.checkpoints.borrow import borrow
 from snaffle.system.checkpoints.repository import (
+    Index,
     Repository,
-    entries,
     id_length,
     read_if_there,
     repository_at,
@@ -132,7 +132,7 @@ class Scan:
             return []
         stamp = f"{index.st_mtime_ns} {index.st_size} {zlib.crc32(nul_separated(ignored))}"
         if stamp != self._state.forced_stamp:
-            paths = self._tracked or list(tracked(self._shadow, self._repository))
+            paths = self._tracked or tracked(self._shadow, self._repository).paths
             self._state.forced, self._state.forced_stamp = [], stamp
             for name in ignored:
                 last = name + b"\xff" if name.endswith(b"/") else name
@@ -219,7 +219,7 @@ class Scan:
         real_folders: dict[bytes, bool] = {}
         paths, small = list(self._state.extras.modes), self._indexed() <= _MAX_SURVEYED_FILES
         if small:
-            paths += entries(self._shadow.read("index"), id_length(self._shadow))
+            paths += Index(self._shadow.read("index"), id_length(self._shadow)).paths
         for path in paths:
             self._note_mode(path, self._look(path, real_folders))
         if not small:

@@ -155,7 +155,7 @@ class Shadow:
         except FileNotFoundError:
             return b""
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, data: bytes | bytearray) -> None:
         temporary = self.folder / "writing"
         temporary.write_bytes(data)
         temporary.replace(self.folder / name)

@@ -150,7 +150,7 @@ class Checkpoints:
             # A folder that the repository ignores, as under a home that is kept in git, stands alone.
             shadow.write("info/exclude", read_if_there(repository.common / "info" / "exclude"))
             ignored = shadow.run("check-ignore", "-q", "--", f"./{os.fsdecode(prefix[:-1])}").exit_code == 0
-            if not ignored or any(path.startswith(prefix) for path in tracked(shadow, repository)):
+            if not ignored or any(path.startswith(prefix) for path in tracked(shadow, repository).paths):
                 return shadow
             shadow.write("info/exclude", b"")
         return Shadow.create(self._folder, self._executor, bytes(workspace), b"", "sha1")
