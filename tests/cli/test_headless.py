@@ -312,3 +312,13 @@ def test_help_and_version_work_as_words(snaffle):
 
 def test_an_additional_folder_that_is_absent_is_named(snaffle):
     assert "absent does not exist" in snaffle.ask("--add-dir", "../absent", script=["ok"]).stderr
+
+
+def test_a_plain_run_imports_no_heavy_library(snaffle):
+    snaffle.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported = {
+        line.rpartition(" ")[2]
+        for line in snaffle.ask("--yes", script=[bash("true"), "ok"]).stderr.splitlines()
+    }
+    assert "h11" in imported
+    assert not imported & {"httpx2", "anyio", "pydantic", "rich", "yaml", "tree_sitter", "importlib.metadata"}

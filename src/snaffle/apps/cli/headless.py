@@ -1,6 +1,7 @@
 """`snaffle -p`: one turn, with the answer on stdout and progress on stderr."""
 
 import asyncio
+import gc
 import os
 import select
 import signal
@@ -27,6 +28,7 @@ _PATIENCE = 3
 
 
 def run(host: Host, options: Options, prompt: str | None, output_format: str, verbose: bool) -> int:
+    gc.freeze()  # What was imported is never garbage, and searching it made up most of the time to exit.
     try:
         whole = _with_stdin(prompt or "")
         if not whole.strip() and (options.latest or options.resume):
