@@ -5,6 +5,7 @@ Peers start only in a network namespace with loopback alone, which takes Linux a
 """
 
 import argparse
+import contextlib
 import json
 import os
 import shutil
@@ -57,7 +58,7 @@ def replay(name: str, root: Path) -> tuple[list[Request], int]:
     subprocess.run(["sh", "-ec", commit], cwd=work, env=env, check=True)
     expected = outcome(work, steps)
     with ScriptedModel([*map(harness.reply, steps), *[harness.finish()] * MOST_ANSWERS]) as model:
-        command = [name, *harness.arguments(model.url("openai-chat"))]
+        command = [harness.program, *harness.arguments(model.url("openai-chat"))]
         done = subprocess.run(
             command, cwd=work, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=SECONDS
         )
@@ -81,8 +82,10 @@ def outcome(work: Path, steps: list[bill_work.Step]) -> dict[str, str]:
 
 
 def shows(request: Request, step: bill_work.Step) -> bool:
-    """One harness wraps its results in JSON."""
-    return all(text in request.last or json.dumps(text)[1:-1] in request.last for text in step.needs)
+    shown = request.last
+    with contextlib.suppress(ValueError):  # One harness wraps its results in JSON.
+        shown = "\n".join(map(str, json.loads(shown).values()))
+    return all(text in shown for text in step.needs)
 
 
 def main() -> None:
@@ -90,11 +93,11 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="HARNESS", help=f"of: {', '.join(HARNESSES)}")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="save each one's last request")
     options = parser.parse_args()
-    found = [name for name in HARNESSES if shutil.which(name)]
+    found = [name for name, harness in HARNESSES.items() if shutil.which(harness.program)]
     names = options.names or found
     if missing := [name for name in names or ["snaffle"] if name not in found]:
         parser.error(f"not a known harness on PATH: {', '.join(missing)}")
-    if names != ["snaffle"]:
+    if any(HARNESSES[name].program != "snaffle" for name in names):
         go_offline()
     print("| Harness | Requests | Sent (kB) | Not cached (kB) | Steps that hid what was needed |")
     print("|---|---|---|---|---|")

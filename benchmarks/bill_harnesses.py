@@ -4,6 +4,7 @@ Each keeps its default prompt, tools and limits, runs unattended, and has a wind
 """
 
 import json
+from difflib import ndiff
 from pathlib import Path
 
 from bill_work import TASK, Step
@@ -22,6 +23,7 @@ def _save(path: Path, text: str) -> None:
 class Harness:
     """What has no tool of its own is done in the shell."""
 
+    program: str
     shell = ("bash", "command")
 
     def __init__(self, home: Path, work: Path) -> None:
@@ -58,7 +60,7 @@ def _range(start, count):
 
 
 class Snaffle(Harness):
-    shell = ("Bash", "command")
+    program, shell = "snaffle", ("Bash", "command")
 
     def arguments(self, url):
         model = ["--model", "openai-chat/scripted", "--base-url", url, "--context-window", str(WINDOW)]
@@ -77,7 +79,16 @@ class Snaffle(Harness):
         return Call("Edit", {"file_path": path, "old_string": old, "new_string": new})
 
 
+class Unthinned(Snaffle):
+    def arguments(self, url):
+        path = self.home / "harness/harness.toml"
+        _save(path, 'version = 1\nextends = "default"\n[observation]\nwithout = ["thin_logs"]\n')
+        return [*super().arguments(url), "--harness", str(path)]
+
+
 class Pi(Harness):
+    program = "pi"
+
     def arguments(self, url):
         server = {"baseUrl": url, "api": "openai-completions", "apiKey": "none"}
         server["models"] = [{"id": "scripted", "contextWindow": WINDOW}]
@@ -95,7 +106,7 @@ class Pi(Harness):
 
 
 class Codex(Harness):
-    shell = ("exec_command", "cmd")
+    program, shell = "codex", ("exec_command", "cmd")
 
     def arguments(self, url):
         settings = {
@@ -118,8 +129,6 @@ class Codex(Harness):
         return self._patch(f"*** Add File: {path}", *(f"+{line}" for line in text.splitlines()))
 
     def edit(self, path, old, new):
-        from difflib import ndiff
-
         lines = [row[0] + row[2:] for row in ndiff(old.splitlines(), new.splitlines()) if row[0] != "?"]
         return self._patch(f"*** Update File: {path}", "@@", *lines)
 
@@ -128,6 +137,8 @@ class Codex(Harness):
 
 
 class Opencode(Harness):
+    program = "opencode"
+
     def arguments(self, url):
         server = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": url, "apiKey": "none"}}
         server["models"] = {"scripted": {"limit": {"context": WINDOW, "output": 32_000}}}
@@ -149,6 +160,8 @@ class Opencode(Harness):
 
 
 class Mini(Harness):
+    program = "mini"
+
     def arguments(self, url):
         quiet = "MSWEA_CONFIGURED=true MSWEA_COST_TRACKING=ignore_errors LITELLM_LOCAL_MODEL_COST_MAP=True"
         _save(self.home / ".config/mini-swe-agent/.env", quiet.replace(" ", "\n"))
@@ -159,4 +172,11 @@ class Mini(Harness):
         return Answer(ANSWER, [self.run("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")])
 
 
-HARNESSES = {"snaffle": Snaffle, "pi": Pi, "codex": Codex, "opencode": Opencode, "mini": Mini}
+HARNESSES = {
+    "snaffle": Snaffle,
+    "unthinned": Unthinned,
+    "pi": Pi,
+    "codex": Codex,
+    "opencode": Opencode,
+    "mini": Mini,
+}

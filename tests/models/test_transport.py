@@ -206,3 +206,9 @@ def test_a_private_certificate_is_trusted_only_when_named(host, tmp_path):
         assert server.seen == []
         for variable in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"):
             assert ask(with_env(host, **{variable: str(certificate)}), f"https://{address}").text == "Hi"
+    host = with_env(host, SSL_CERT_FILE=str(certificate))
+    for hangs_up, connections in ((False, 1), (True, 3)):
+        with serving(context, hangs_up=hangs_up) as (server, address):
+            events = []
+            ask(host, f"https://{address}", 3, 0.1, events.append, "go" * 500_000)
+        assert (len(events), len(set(server.seen))) == (3, connections)

@@ -32,6 +32,7 @@ class _Connection(asyncio.Protocol):
         self.idle_since = 0.0
         self._arrived = asyncio.Event()
         self._error: Exception | None = None
+        self._ended = False  # which a TLS transport is slow to admit
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -47,14 +48,14 @@ class _Connection(asyncio.Protocol):
         self.connection_lost(None)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._error = self._error or exc
+        self._error, self._ended = self._error or exc, True
         if exc is None:
             self.http.receive_data(b"")
         self._arrived.set()
 
     @property
     def usable(self) -> bool:
-        if self.transport.is_closing() or time.monotonic() - self.idle_since > _IDLE_SECONDS:
+        if self._ended or self.transport.is_closing() or time.monotonic() - self.idle_since > _IDLE_SECONDS:
             return False
         hung_up = select.poll()  # which the loop may not have noticed yet
         hung_up.register(self.transport.get_extra_info("socket"), select.POLLIN)
@@ -83,8 +84,8 @@ class _Connection(asyncio.Protocol):
 
     def start_over(self) -> bool:
         """Get ready for another request, if this one has ended cleanly on both sides."""
-        ended = self.http.our_state is self.http.their_state is h11.DONE
-        if not ended or any(self.http.trailing_data) or self.transport.is_closing():
+        done = self.http.our_state is self.http.their_state is h11.DONE
+        if not done or self._ended or any(self.http.trailing_data):
             return False
         if self.transport.get_write_buffer_size():  # The server answered without reading it all.
             return False
