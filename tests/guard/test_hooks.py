@@ -257,7 +257,7 @@ def test_an_http_hook(host, fire, notices):
     class Server(BaseHTTPRequestHandler):
         def do_POST(self):
             event = json.loads(self.rfile.read(int(self.headers["content-length"])))["hook_event_name"]
-            self.send_response(200 if self.path == "/" else 500)
+            self.send_response(200 if self.path in ("/", "http://hook.invalid/") else 500)
             self.end_headers()
             self.wfile.write(
                 json.dumps({"decision": "block", "reason": f"{event} {self.headers['x-a']}"}).encode()
@@ -275,6 +275,8 @@ def test_an_http_hook(host, fire, notices):
         }
         try:
             result = fire("Stop", hook, hook | {"url": f"{url}secret"})
+            host.env["ALL_PROXY"] = url
+            assert fire("Stop", hook | {"url": "http://hook.invalid/"}) == result
         finally:
             server.shutdown()
     assert result == HookResult(block="Stop t-")
