@@ -282,7 +282,7 @@ async def test_failures_and_limits_are_explained_and_survived(snaffle):
             (agent.list_sessions(cursor="x"), "cursor"),
             (agent.delete_session(session_id=editor.id), "Method not found"),
             (editor.say(" "), "empty"),
-            (editor.say("/undo"), "0 turns"),
+            (editor.say("/undo"), "no turn to undo"),
             (editor.say(schema.AudioContentBlock(data="", mime_type="audio/wav", type="audio")), "audio"),
             (
                 editor.say(schema.ImageContentBlock(data="AAAA", mime_type="image/png", type="image")),
