@@ -28,6 +28,7 @@ class Program:
     def __init__(self, host, model):
         self.model, self.work, self.home = model, host.workspace, host.home
         self.env = dict(host.env)
+        self.launcher = []  # a command that runs snaffle's
         self._started = []
 
     def write(self, name, text, root=None):
@@ -55,7 +56,7 @@ class Program:
 
     def start(self, *arguments, stdin=subprocess.DEVNULL):
         process = subprocess.Popen(
-            [sys.executable, "-m", "snaffle", *map(str, arguments)],
+            [*self.launcher, sys.executable, "-m", "snaffle", *map(str, arguments)],
             cwd=self.work,
             env=self.env,
             stdin=stdin,

@@ -1,6 +1,7 @@
 """What a turn has changed in the workspace: its checkpoints, and the files that differ."""
 
 import asyncio
+import errno
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -37,7 +38,7 @@ class Changes:
     def __init__(self, host: Host, emit: Emit, limit_mb: int, *, tracked: bool, carry_over: bool) -> None:
         self._host, self._emit, self._limit_mb = host, emit, limit_mb
         self._tracked, self._carry_over = tracked, carry_over
-        self._usable = tracked
+        self._usable, self._disk_full = tracked, False
         self._opened: Checkpoints | None = None
         self._lock = asyncio.Lock()
         self._before_prompt = False
@@ -84,6 +85,7 @@ class Changes:
     def begin_turn(self) -> None:
         """A slash command can write before its prompt is logged, which must not count for the turn before."""
         self._start, self._early, self._before_prompt = None, None, True
+        self._usable, self._disk_full = self._usable or self._disk_full, False
         self._forget()
 
     def prompt_logged(self) -> None:
@@ -188,6 +190,7 @@ class Changes:
 
     def _give_up(self, error: SnaffleError) -> None:
         self._usable, self._now = False, None
-        self._emit(
-            Notice(f"No checkpoints, so no undo, and changes by commands go unseen. {error}", "warning")
-        )
+        self._disk_full = os.strerror(errno.ENOSPC) in str(error)
+        problem = f"No checkpoints, so no undo, and changes by commands go unseen. {error}"
+        advice = " Free some space, and the next turn will have them again." if self._disk_full else ""
+        self._emit(Notice(problem + advice, "warning"))

@@ -35,11 +35,27 @@ class ToolError(SnaffleError):
     """A call that cannot be carried out. The message goes to the model as the call's result."""
 
 
+def cannot_write(path: object, error: OSError) -> SnaffleError:
+    """For one of snaffle's own files, without which the work cannot go on."""
+    return SnaffleError(
+        f"Cannot write {path}: {error.strerror}. Free some space, or make the folder writable. "
+        "What was saved so far still opens."
+    )
+
+
+def loosely(word: str) -> str:
+    """A keyword without its case, its width, or the spaces and full stop around it."""
+    import unicodedata
+
+    return unicodedata.normalize("NFKC", word).strip(" \t.").lower()
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known word, or else lists them."""
     import difflib
 
     choices = sorted(known)
-    if near := difflib.get_close_matches(word, choices, n=1):
+    same = [choice for choice in choices if loosely(choice) == loosely(word)]
+    if near := same or difflib.get_close_matches(word, choices, n=1):
         return f"Did you mean {near[0]!r}?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none to choose from."

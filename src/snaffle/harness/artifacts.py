@@ -1,5 +1,6 @@
 """Files that hold what was taken out of the context."""
 
+import contextlib
 import os
 
 from snaffle.tools.workspace import Workspace
@@ -12,5 +13,7 @@ def keep(workspace: Workspace, name: str, text: str) -> str:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8", errors="replace")
     except OSError:
+        with contextlib.suppress(OSError):
+            path.unlink()
         return ""
     return str(path)

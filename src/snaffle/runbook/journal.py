@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from snaffle.core.errors import cannot_write
 from snaffle.runbook import fold
 from snaffle.runbook.errors import Json, RunbookError
 from snaffle.system.files import write_atomically
@@ -83,10 +84,13 @@ class Journal:
             body = json.dumps(event, separators=(",", ":"))[:-1].encode()
             head = Head(event["seq"], digest(self.head.hash.encode() + body))
             line = b'%s,"hash":"%s"}\n' % (body, head.hash.encode())
-            with open(os.open(self._log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
-                file.write(line)
-                file.flush()
-                os.fsync(file.fileno())
+            try:  # A torn record is dropped when the run is next loaded.
+                with open(os.open(self._log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
+                    file.write(line)
+                    file.flush()
+                    os.fsync(file.fileno())
+            except OSError as error:
+                raise cannot_write(self._log, error) from None
             if head.seq == 1:
                 for folder in (self.folder, self.folder.parent):
                     descriptor = os.open(folder, os.O_RDONLY)
@@ -116,7 +120,10 @@ class Journal:
         cache |= {"head": self.head, "stamp": self._stamp(), "state": self.state}
         body = json.dumps(cache, separators=(",", ":"))[:-1].encode()
         data = b'%s,"seal":"%s"}' % (body, digest(body).encode())
-        write_atomically(self._cache, data)
+        try:
+            write_atomically(self._cache, data)
+        except OSError:  # The record is safe in the history, which a stale cache gives way to.
+            data = _read(self._cache)
         self._seen = (cache["stamp"], data)
 
     def _load(self) -> None:

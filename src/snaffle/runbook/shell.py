@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from typing import IO
 
+from snaffle.core.errors import cannot_write
 from snaffle.runbook.ports import Command, Ran
 from snaffle.system.executor import Executor
 
@@ -38,7 +39,12 @@ class Shell:
 
     def _run_once(self, command: Command, receipt: Path) -> Ran:
         """Run a hook, or take over the outcome of the same hook that a killed engine left running."""
-        receipt.parent.mkdir(exist_ok=True)
+        try:
+            receipt.parent.mkdir(exist_ok=True)
+            with receipt.open("ab") as room:  # A hook whose end could not be noted would be run again.
+                room.write(b"\n")
+        except OSError as error:
+            raise cannot_write(receipt, error) from None
         deadline = time.monotonic() + command.timeout
         with receipt.open("a+b") as codes, receipt.with_suffix(".out").open("a+b") as output:
             # The wrapper inherits this lock, and so holds it for as long as the hook runs.

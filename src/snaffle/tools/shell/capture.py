@@ -27,6 +27,7 @@ class Capture:
         self._file: int | None = None
         self._room = FILE_LIMIT
         self._unsaved = 0
+        self._disk_full = False
         self.path = ""
         self.total = 0
 
@@ -44,7 +45,7 @@ class Capture:
 
     def open_file(self) -> None:
         """From what is unread on, keep the output in a file too. A full disk costs only the file."""
-        if self.path:
+        if self.path or self._disk_full:
             return
         path = self._folder / f"{self._name}-{os.urandom(4).hex()}.log"
         with contextlib.suppress(OSError):
@@ -55,12 +56,17 @@ class Capture:
 
     def _save(self, data: bytes | bytearray) -> None:
         assert self._file is not None
-        written = 0
-        if self._room:
+        kept, written = data[: self._room], 0
+        if kept:
             with contextlib.suppress(OSError):
-                written = os.write(self._file, data[: self._room])
-        self._room = self._room - written if written == len(data) else 0
+                written = os.write(self._file, kept)
+        self._room -= written
         self._unsaved += len(data) - written
+        if written < len(kept):  # The conversation's log needs the room more.
+            os.close(self._file)
+            with contextlib.suppress(OSError):
+                os.unlink(self.path)
+            self._file, self.path, self._unsaved, self._disk_full = None, "", 0, True
 
     def close(self) -> None:
         """Finish the file. One that reached its cap still gets the end of the output."""

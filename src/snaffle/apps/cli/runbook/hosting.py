@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from snaffle.apps.cli.runbook.call import Call, Reply
-from snaffle.core.errors import UsageError
+from snaffle.core.errors import SnaffleError, UsageError
 from snaffle.core.host import AGENT_MARK, Host
 from snaffle.runbook import briefs, status, stopping
-from snaffle.runbook.errors import Json, RunbookError
+from snaffle.runbook.errors import Json
 from snaffle.runbook.run import active_id
 
 
@@ -57,7 +57,7 @@ def do_hook(call: Call) -> Reply:
         if call.host.env.get(AGENT_MARK) or not (call.flags.run_id or active_id(call.state_dir)):
             return Reply({}, "")
         answer = _stop(call) if call.flags.action == "stop" else _restore(call)
-    except (RunbookError, OSError) as error:
+    except (SnaffleError, OSError) as error:
         answer = {"systemMessage": f"The runbook could not be checked: {error}"}
     return Reply(answer, json.dumps(answer) if answer else "")
 
