@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from snaffle.core.errors import UsageError
-from snaffle.core.text import read_user_text
+from snaffle.core.text import pasting_fault, read_user_text
 
 MAX_DEPTH = 100
 
@@ -40,6 +40,8 @@ def _cause(error: json.JSONDecodeError) -> str:
         return "JSON has no comments; remove this one"
     if before.endswith(",") and rest.startswith(("}", "]")):
         return "remove the comma after the last item"
-    if rest.startswith(("'", "“", "”", "‘")):
+    if rest.startswith("'"):
         return 'use straight double quotes (")'
+    if pasted := pasting_fault(error.doc, error.lineno, error.colno):
+        return pasted
     return (error.msg[0].lower() + error.msg[1:]).removesuffix(" at").removesuffix(" starting")

@@ -43,6 +43,16 @@ def read_user_text(path: Path, limit: int = MAX_USER_FILE) -> str:
     return decode_user_text(data, path)
 
 
+def pasting_fault(text: str, line: int, column: int) -> str:
+    """What a web page or a chat has left at the place where a parser stopped, if that is the cause."""
+    rest = "".join(text.split("\n")[line - 1 : line])[column - 1 :]
+    if rest.startswith("```"):
+        return "it is inside a Markdown fence; remove the lines with ```"
+    if rest.startswith(("\xa0", "\u202f", "\u3000", "\u200b", "\ufeff")):
+        return f"U+{ord(rest[0]):04X} is not a plain space; type one in its place"
+    return 'use straight double quotes (")' if rest.startswith(("“", "”", "‘", "„")) else ""
+
+
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which come from odd file names and cannot be written as JSON."""
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)

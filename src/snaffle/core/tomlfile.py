@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from snaffle.core.errors import UsageError, suggest
-from snaffle.core.text import read_user_text
+from snaffle.core.text import pasting_fault, read_user_text
 
 T = TypeVar("T")
 
@@ -21,11 +21,16 @@ class TomlFile:
         try:
             self.data: dict[str, Any] = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
-            raise UsageError(f"{source}: not valid TOML: {error}.") from None
+            at = re.search(r"\(at line (\d+), column (\d+)\)$", str(error))
+            pasted = at and pasting_fault(text, int(at[1]), int(at[2]))
+            cause = f"{pasted} {at[0]}" if at and pasted else error
+            raise UsageError(f"{source}: not valid TOML: {cause}.") from None
         except (RecursionError, ValueError):
             raise UsageError(f"{source}: a value is nested too deeply or too long. Simplify it.") from None
         found = self.data.get("version", 1)
-        if type(found) is not int or not 1 <= found <= version:
+        if type(found) is not int:
+            raise self.error("version", f"write the version as a bare whole number: version = {version}")
+        if not 1 <= found <= version:
             problem = f"format version {found!r} is unknown; this snaffle reads up to {version}."
             raise self.error("version", f"{problem} Upgrade snaffle, or correct the number.")
 
@@ -67,6 +72,8 @@ def explain(error: msgspec.ValidationError, kind: type) -> tuple[str, str]:
     if choices := getattr(shape, "values", None):
         return key, f"{key}: choose from {', '.join(map(str, choices))}."
     problem = problem.replace(" | null", "").replace("`", "")
+    if re.fullmatch(r"Expected (int|float|bool), got str", problem):
+        problem += ". Write it without quotes"
     return key, f"{key + ': ' if key else ''}{problem[0].lower()}{problem[1:]}."
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from snaffle.core.errors import UsageError
+from snaffle.core.errors import UsageError, loosely
 from snaffle.core.text import read_user_text
 from snaffle.core.tomlfile import TomlFile
 
@@ -109,7 +109,7 @@ def load_task(folder: Path) -> Task:
         path=str(folder),
         hash=hash_folder(folder),
         category=metadata.category if isinstance(metadata.category, str) else "",
-        split=metadata.split if metadata.split in SPLITS else None,
+        split=next((name for name in SPLITS if name == loosely(str(metadata.split))), None),
         agent_seconds=file.agent.timeout_sec,
         verifier_seconds=file.verifier.timeout_sec or 600.0,
         build_seconds=place.build_timeout_sec,

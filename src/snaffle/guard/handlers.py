@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from snaffle.core.errors import UsageError
+from snaffle.core.errors import UsageError, loosely
 from snaffle.guard import rules
 
 TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
@@ -78,7 +78,16 @@ def parse_hooks(table: Any, source: str, folder: str = "") -> tuple[list[Hook], 
                     hooks.append(Hook(event, _matcher(group.get("matcher")), handler, source, folder))
                 except UsageError as error:
                     warnings.append(f"{source}: a {event} hook is ignored: {error}")
+                else:
+                    if event in TOOL_EVENTS and (meant := _missed_tools(hooks[-1])):
+                        warnings.append(f"{source}: a {event} hook never runs for {meant[0]}. Spell it so.")
     return hooks, warnings
+
+
+def _missed_tools(hook: Hook) -> list[str]:
+    """The tools that a matcher names in a spelling that does not match."""
+    named = {loosely(name) for name in re.split("[|,]", hook.matcher)}
+    return [tool for tool in rules.TOOLS if tool.lower() in named and not hook.matches(tool)]
 
 
 def _handler(entry: Any) -> Handler:
@@ -90,6 +99,8 @@ def _handler(entry: Any) -> Handler:
         raise UsageError(f"the type {handler.type!r} is not supported. Use {', '.join(_NEEDS)}.")
     if not getattr(handler, _NEEDS[handler.type]).strip():
         raise UsageError(f"it has no `{_NEEDS[handler.type]}`.")
+    if "\0" in handler.command:
+        raise UsageError("its command holds a NUL character. Remove it.")
     if handler.condition:
         rules.parse_condition(handler.condition)
     return handler

@@ -16,7 +16,7 @@ from snaffle.core.tool import Action
 Verdict = Literal["allow", "ask", "deny"]
 READERS = ("Read", "Glob", "Grep")
 WRITERS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
-_TOOLS = (*READERS, *WRITERS, "Bash", "Process", "Terminal", "WebFetch", "Agent", "Skill")
+TOOLS = (*READERS, *WRITERS, "Bash", "Process", "Terminal", "WebFetch", "Agent", "Skill")
 # The input that a specifier is compared with, for tools that take a name.
 _NAME_FIELDS = ("subagent_type", "skill", "name")
 
@@ -94,7 +94,7 @@ def parse(text: str, verdict: Verdict, source: str = "", root: str | None = None
     if not found:
         raise UsageError(f"{text!r} is not a rule. Write Tool or Tool(specifier), as in Bash(git diff *).")
     tool, spec = "Agent" if found[1] == "Task" else found[1], (found[2] or "").strip()
-    if meant := next((name for name in _TOOLS if name != tool and name.lower() == tool.lower()), None):
+    if meant := next((name for name in TOOLS if name != tool and name.lower() == tool.lower()), None):
         raise UsageError(f"{text!r} would never match. Spell the tool {meant}.")
     if tool == "Bash":  # a rule pasted from a web page may have no-break spaces
         spec = re.sub(r"\\([()\\])", r"\1", spec).replace("\xa0", " ")

@@ -128,6 +128,10 @@ def load_harness(
     if file.extends:
         # A user's own `default` can build on the one that ships.
         others = [folder for folder in folders if file.extends != name or not path.is_relative_to(folder)]
+        try:
+            _locate(file.extends, path.parent, [*others, SHIPPED])
+        except UsageError as error:
+            raise source.error("extends", str(error)) from None
         parent = load_harness(file.extends, path.parent, others, depth + 1, accepted)
     reader = _Reader(source, path.parent)
     formats = {key: value for key, value in msgspec.structs.asdict(file.profile).items() if value is not None}
