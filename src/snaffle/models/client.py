@@ -117,13 +117,10 @@ class HttpModel:
     async def _attempt(self, request: Request, decoder: Decoder) -> Reply:
         body = self._adapter.body(request)
         await self._transport.exchange(self._url, self._adapter.headers(), body, decoder, self._answered)
-        try:
-            reply = decoder.reply()
-        except (AttributeError, LookupError, TypeError) as error:
-            raise Failure("passing", f"the reply does not follow the protocol ({error!r})") from None
+        reply = self._adapter.reply(decoder)
         if self.choice.service.dialect.silent_overflow:
             self._check_prompt_was_read(request, reply)
-        return replace(reply, origin=self._adapter.origin, cost=await self._cost(reply))
+        return replace(reply, cost=await self._cost(reply))
 
     def _answered(self, status: int) -> None:
         """Prices load while the first reply streams, so that they do not delay its request."""

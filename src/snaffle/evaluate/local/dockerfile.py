@@ -15,6 +15,7 @@ _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
 _HERE = re.compile(rf"""{_QUOTED}|(?<![^\s\d])<<(-?)(["']?)([A-Za-z_][\w.-]*)\2""")
 _VARIABLE = re.compile(r"\\([$\\\"])|\$(?:(\w+)|\{(\w+)(?:(:?[-+])([^{}]*))?\}|(\{))")
 _LONGEST_VALUE = 100_000
+_LONGEST_PATH = 4096
 
 
 class Run(NamedTuple):
@@ -165,10 +166,15 @@ class _Reader:
         into = words[-1] == "." or words[-1].endswith(("/", "/.")) or len(words) > 2
         sources = [posixpath.normpath(f"/{word}").lstrip("/") for word in words[:-1] if word[:2] != "<<"]
         texts = {d.name: self._expand(d.body) if d.expands else d.body for d in documents}
+        if not sources and not texts:
+            raise UsageError("COPY needs a source. Start a here-document as <<NAME.")
         self.steps.append(Copy(self.line, sources, texts, self._absolute(words[-1]) + "/" * into, mode))
 
     def _absolute(self, path: str) -> str:
-        return posixpath.normpath(posixpath.join(self.workdir, path))
+        whole = posixpath.normpath(posixpath.join(self.workdir, path))
+        if len(whole) > _LONGEST_PATH:
+            raise UsageError(f"a path is longer than the limit of {_LONGEST_PATH:,} characters.")
+        return whole
 
     def _words(self, text: str) -> list[str]:
         """Split as a shell would, with variables filled in outside single quotes."""
@@ -213,7 +219,9 @@ def _document(opening: re.Match[str], lines: Iterator[tuple[int, str | None]]) -
         if (line := line.lstrip("\t") if opening[1] else line) == opening[3]:
             return _Document(opening[3], "\n".join(written), body, not opening[2])
         body += line + "\n"
-    raise UsageError(f"the here-document has no closing line {opening[3][:40]}.")
+    padded = any(line.strip() == opening[3] for line in written)
+    advice = " Remove the spaces around that word." if padded else ""
+    raise UsageError(f"the here-document has no closing line {opening[3][:40]}.{advice}")
 
 
 def _json_list(text: str) -> list[str] | None:
@@ -221,4 +229,8 @@ def _json_list(text: str) -> list[str] | None:
         value = json.loads(text) if text.startswith("[") else None
     except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, list) and all(isinstance(item, str) for item in value) else None
+    if not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
+        return None
+    if re.search("[\0\ud800-\udfff]", "".join(value)):
+        raise UsageError("a \\u escape stands for a character that no command or path can hold.")
+    return value

@@ -9,7 +9,8 @@ from snaffle.harness.tool_use.standard import Draft, ToolUseMechanism, decode
 from snaffle.tools.toolbox import Toolbox
 
 _LONGEST = 200_000
-_STRINGS = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'""", re.DOTALL)
+# An escaped quote starts nothing, or a string that is never closed would be searched again from each.
+_STRINGS = re.compile(r"""(?<!\\)(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')""", re.DOTALL)
 
 
 def _whole(text: str) -> bool:
@@ -36,7 +37,7 @@ def _read(text: str) -> object:
 
 def repaired(text: str) -> object:
     """The value that a text was meant to hold, or else the text."""
-    bare = re.sub(r"\A```\w*\s*|\s*```\Z", "", text.strip())
+    bare = re.sub(r"\A```\w*", "", text.strip()).removesuffix("```").strip()
     if len(bare) > _LONGEST or not _whole(bare):
         return text
     try:

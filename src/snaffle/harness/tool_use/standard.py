@@ -16,9 +16,7 @@ from snaffle.harness.protocols import Offer
 from snaffle.harness.tool_use.schema import mismatch
 from snaffle.tools.toolbox import Toolbox
 
-_BASH_BLOCK = re.compile(
-    r"^(`{3,})(?:bash|sh|shell)[ \t]*\r?\n(.*?)\r?\n\1[ \t\r]*$", re.MULTILINE | re.DOTALL
-)
+_BASH_FENCE = re.compile(r"^(`{3,}+)(?:bash|sh|shell)[ \t]*\r?\n", re.MULTILINE)
 _ASK_FOR_BLOCKS = (
     "To run a command, reply with one ```bash block. You will be shown its output. "
     "When the task is finished, reply without a block."
@@ -43,6 +41,18 @@ def decode(text: str) -> Any:
         return msgspec.json.decode(text) if text.strip() else {}
     except (msgspec.DecodeError, RecursionError, UnicodeError):
         return text
+
+
+def bash_block(text: str) -> str | None:
+    """The first block that is closed."""
+    unclosed = set()  # A model that loops can open thousands, and each search goes to the end.
+    for opening in _BASH_FENCE.finditer(text):
+        if (fence := opening[1]) not in unclosed:
+            closing = re.compile(rf"\r?\n{fence}[ \t\r]*$", re.MULTILINE).search(text, opening.end())
+            if closing:
+                return text[opening.end() : closing.start()]
+            unclosed.add(fence)
+    return None
 
 
 class ToolUseMechanism(Mechanism):
@@ -84,8 +94,8 @@ class StandardToolUse(Variant[ToolUseMechanism]):
         return [await self._finish(draft, number) for number, draft in enumerate(drafts)]
 
     def _found_in_text(self, reply: Reply) -> list[Draft]:
-        if not self._offer.native and (block := _BASH_BLOCK.search(reply.text)):
-            return [Draft("Bash", {"command": block[2]})]
+        if not self._offer.native and (command := bash_block(reply.text)) is not None:
+            return [Draft("Bash", {"command": command})]
         found = (mechanism.find(reply, self._offer.toolbox) for mechanism in self.mechanisms)
         return next(filter(None, found), [])
 

@@ -117,6 +117,13 @@ class Adapter(ABC):
     def arrange(self, pieces: list[Piece], last: bool) -> bytes:
         """Whole steps as items of the body's list. `last` says that the history ends with these."""
 
+    def reply(self, decoder: Decoder) -> Reply:
+        """What a decoder has collected, with its origin. Raises `Failure`."""
+        try:
+            return replace(decoder.reply(), origin=self.origin)
+        except (AttributeError, LookupError, TypeError) as error:
+            raise Failure("passing", f"the reply does not follow the protocol ({error!r})") from None
+
     def recover(self, failure: Failure, request: Request) -> str:
         """Change what is sent so that a rejected request may pass, and say how. Empty if nothing helps."""
         said = failure.message.lower()

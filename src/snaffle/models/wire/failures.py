@@ -116,18 +116,18 @@ def _kind(status: int | None, error: Json) -> Kind:
     return "passing" if status in (408, 409, 429) or status >= 500 else "rejected"
 
 
-def _details(error: Json) -> list[Json]:
-    details = error.get("details")
-    return [detail for detail in details if isinstance(detail, dict)] if isinstance(details, list) else []
+def _objects(holder: Json, key: str) -> list[Json]:
+    listed = holder.get(key)
+    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
 
 
 def _exceeds_token_quota(error: Json, request_bytes: int) -> bool:
     """Whether this one prompt is above a per-minute quota, so that no wait would let it through."""
     if sizes := re.search(r"Limit (\d{1,12}), Requested (\d{1,12})", str(error.get("message"))):
         return int(sizes[2]) > int(sizes[1]) > 0
-    for detail in _details(error):
-        for quota in detail.get("violations") or ():
-            if isinstance(quota, dict) and "InputTokens" in str(quota.get("quotaId")):
+    for detail in _objects(error, "details"):
+        for quota in _objects(detail, "violations"):
+            if "InputTokens" in str(quota.get("quotaId")):
                 limit = _number(quota.get("quotaValue"))
                 if limit and request_bytes / 4 > limit:
                     return True
@@ -152,7 +152,7 @@ def _asked_wait(headers: Mapping[str, str], error: Json) -> float | None:
 
         if (date := parsedate_tz(after)) and date[0] < 10_000:
             return max(mktime_tz(date) - time.time(), 0)
-    for detail in _details(error):
+    for detail in _objects(error, "details"):
         if (seconds := _number(str(detail.get("retryDelay")).removesuffix("s"))) is not None:
             return seconds
     span = r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|h|m|s)"

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
 
@@ -16,9 +17,12 @@ def apply_hunks(text: str, hunks: Sequence[Hunk]) -> tuple[str, set[str]]:
     """The patched text, and what matching had to ignore."""
     cursor = _Cursor(text)
     splices: list[Splice] = []
+    waiting = Counter(tuple(hunk.old) for hunk in hunks)
     for index, hunk in enumerate(hunks):
+        quoted = tuple(hunk.old)
         try:
-            splices += cursor.place(hunk, alike=sum(later.old == hunk.old for later in hunks[index:]))
+            splices += cursor.place(hunk, alike=waiting[quoted])
+            waiting[quoted] -= 1
         except ToolError as error:
             raise ToolError(f"Hunk {index + 1} {error}") from None
     for first, second in pairwise(sorted(splice[:2] for splice in splices)):
@@ -92,6 +96,8 @@ class _Cursor:
                     yield form, found, anchored or line == self.line
 
     def _find(self, hunk: Hunk, line: int) -> Found | None:
+        if len(hunk.old) > len(self.lines):
+            return None
         for found in find(self.text, hunk.old, whole_lines=True, start=self.starts[line]):
             # The empty piece after the last newline is not a line.
             if spans := [span for span in found.spans if span[1] < len(self.text)]:
