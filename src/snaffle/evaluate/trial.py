@@ -34,6 +34,7 @@ class Setup(Struct, frozen=True, kw_only=True, omit_defaults=True):
     context_window: int | None = None
     flags: tuple[str, ...] = ()  # more arguments for `snaffle -p`
     host_folders: tuple[str, ...] = ()  # shown read-only in the sandbox, such as another agent's program
+    max_replies: int | None = None  # for a command, which the relay then turns away
 
     @property
     def name(self) -> str:

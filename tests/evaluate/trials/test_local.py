@@ -209,3 +209,14 @@ def test_it_works_on_a_python_built_without_pidfd(evaluation, make_task):
     make_task(toml="memory_mb = 40")
     hog = "python3 -c 'import time; x = b\"x\" * 90_000_000; time.sleep(60)'; echo right > answer"
     assert [(r.reward, r.labels[-1]) for r in evaluation("--agent", hog)] == [(1, "memory limit reached")]
+
+
+def test_max_turns_holds_another_agent_too(evaluation, make_task, model):
+    make_task()
+    model.add(*["Hi"] * 3)
+    ask = """curl -s -o /dev/null -w '%{http_code} ' -H "Authorization: Bearer $MODEL_API_KEY" -d @-"""
+    body = """'{"messages": [{"role": "user", "content": "Hello."}]}'"""
+    agent = f"for n in 1 2 3; do echo {body} | {ask} $MODEL_BASE_URL/chat/completions; done"
+    served = ["--model", "openai-chat/scripted", "--base-url", model.url("openai-chat")]
+    (record,) = evaluation("--agent", agent, *served, "--max-turns", 2)
+    assert evaluation.read(record).split() == ["200", "200", "402"] and len(model.requests) == 2

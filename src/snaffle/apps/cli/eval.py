@@ -196,6 +196,8 @@ def _setups(given: dict[str, Any], host: Host) -> list[Setup]:
                 from snaffle.evolve import sources
 
                 sources.find(setup.harness, host).verify()
+        elif uses_model(setup):
+            setup = replace(setup, max_replies=given["max_turns"])
         if uses_model(setup):
             named = {"model": model, "base_url": given["base_url"]}
             usual = config.load(host, {name: value for name, value in named.items() if value}, None).settings

@@ -37,7 +37,7 @@ async def run_trial(
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "agent").mkdir(parents=True)
     trial.save(spec, folder / trial.SPEC_FILE)
-    relay = Relay(route, host, spec.max_cost, spec.max_tokens) if route else None
+    relay = Relay(route, host, spec.max_cost, spec.max_tokens, spec.setup.max_replies) if route else None
     attempt = _Attempt(spec, folder, host, relay)
     outcome = attempt.outcome
     try:

@@ -19,6 +19,11 @@ class Meter:
     def cost(self) -> float | None:
         return None if self._unpriced else self._spent
 
+    @property
+    def requests(self) -> int:
+        """Those answered, and those under way."""
+        return self.replies + len(self._reserved)
+
     def reserve(self, request_bytes: int, wanted: int, least: int) -> Usage | None:
         """Set aside a request's worst case, with as much of the `wanted` output as fits, or else refuse."""
         # Hardly any request has fewer than two bytes to a token.

@@ -60,11 +60,19 @@ class _Client:
 class Relay:
     """`token` stands for the key inside. `fault` is set if the provider failed at the last request."""
 
-    def __init__(self, route: Route, host: Host, max_cost: float | None, max_tokens: int | None) -> None:
+    def __init__(
+        self,
+        route: Route,
+        host: Host,
+        max_cost: float | None,
+        max_tokens: int | None,
+        max_replies: int | None = None,
+    ) -> None:
         self.route, self.meter = route, Meter(route, max_cost, max_tokens)
         self.token = f"relay-{os.urandom(16).hex()}"
         self.fault: str | None = None
         self._host, self._has_cap = host, max_cost is not None or max_tokens is not None
+        self._max_replies = max_replies
         self._connections: set[asyncio.Task[None]] = set()
 
     @contextlib.asynccontextmanager
@@ -105,6 +113,8 @@ class Relay:
         if not any(hmac.compare_digest(value, self.token.encode()) for value in offered):
             raise Refusal(401, "This is not the key that the trial was given.")
         pinned = pin(self.route.choice, head.method.decode(), head.target.decode(), data)
+        if self._max_replies is not None and self.meter.requests >= self._max_replies:
+            raise Refusal(402, "The trial has used all of its turns.")
         reserved = self.meter.reserve(len(data), pinned.wanted, pinned.least)
         if reserved is None:
             raise Refusal(402, "The trial has reached its cap on spending.")
