@@ -59,6 +59,9 @@ def test_a_check_that_passed_from_the_start_does_not_end_the_turn(snaffle):
 
 def test_feedback_names_the_usual_slips(snaffle, model):
     slips = ["def f(): pass", "python2.1 x", "for n in 1; do cat gone; done; true"]
-    snaffle.ask("--yes", prompt="Mend `lib/a.py`.", script=[*map(block, slips), "Done."], **SMALL)
+    snaffle.write("h.toml", 'version = 1\nextends = "default"\n[tool_use]\nwithout = ["code_blocks"]\n')
+    script = [*map(block, slips), "Done."]
+    snaffle.ask("--yes", "--harness", "./h.toml", prompt="Mend `lib/a.py`.", script=script, **SMALL)
+    assert "```python" not in model.requests[0].text
     advice = [request.last.rpartition("The command failed. ")[2] for request in model.requests[1:]]
     assert "cat > lib/a.py <<" in advice[0] and advice[1:] == ["Use python3.", "Try a different one."]

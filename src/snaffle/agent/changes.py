@@ -75,6 +75,10 @@ class Changes:
             self.reset()
 
     @property
+    def usable(self) -> bool:
+        return self._usable
+
+    @property
     def _store(self) -> "Checkpoints":
         if self._opened is None:
             from snaffle.system.checkpoints.store import Checkpoints

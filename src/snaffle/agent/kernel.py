@@ -191,6 +191,10 @@ class Kernel:
     def jobs_running(self) -> bool:
         return bool(self.shell.jobs())
 
+    @property
+    def can_restart(self) -> bool:
+        return self.changes_made.usable
+
     def emit(self, event: Event | Delta) -> None:
         self.conversation.emit(event)
 

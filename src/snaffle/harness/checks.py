@@ -6,6 +6,7 @@ from pathlib import Path
 
 from snaffle.core.events import Check
 from snaffle.core.text import shorten
+from snaffle.core.tool import Output
 
 _CHECKERS = re.compile(
     r"\[\[?|diff|cmp|grep|tox|nox|mypy|pyright|ruff|flake8|tsc|jest|mocha|rspec|rake|mix|make|ninja|cmake"
@@ -23,6 +24,12 @@ _HEREDOC = re.compile(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?\n\s*\2(?=\n|$)", re.
 _TEST_FILE = re.compile(
     r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|conftest\.py|tests?\.\w+)$|[._](test|spec)s?\.\w+$|Tests?\.\w+$"
 )
+# A loop, `find` or a pipe can end with status 0 after a part of it has failed.
+_COMPLAINT = re.compile(r"(?m)^[\w/.-]+: .*(not found|No such file|syntax error)")
+
+
+def has_failed(output: Output) -> bool:
+    return bool(output.exit_code or (output.exit_code == 0 and _COMPLAINT.search(output.text)))
 
 
 def is_test_file(path: str) -> bool:

@@ -45,6 +45,7 @@ class Offer:
     instructions: str = ""
     example: tuple[Message, ...] = ()
     grammar: str = ""
+    blocks: tuple[str, ...] = ("bash",)  # the languages of fenced block that are taken, without native calls
 
 
 class Kernel(Protocol):
@@ -65,6 +66,10 @@ class Kernel(Protocol):
 
     @property
     def jobs_running(self) -> bool: ...
+
+    @property
+    def can_restart(self) -> bool:
+        """Whether there are checkpoints, without which `restart` fails."""
 
     def emit(self, event: Event | Delta) -> None: ...
 

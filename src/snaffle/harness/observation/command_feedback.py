@@ -13,15 +13,13 @@ from snaffle.core.events import Event, Prompted
 from snaffle.core.settings import Section
 from snaffle.core.text import shorten
 from snaffle.core.tool import Invocation, Output
+from snaffle.harness.checks import has_failed
 from snaffle.harness.named_files import named_files
 from snaffle.harness.observation.standard import ObservationMechanism
 
 WORKED = 'It worked. If the task is finished, reply "Done."'
 _LARGEST_FILE = 100_000
 _EDITS = re.compile(r"\b(sed|perl)\b[^|;&]* -\w*i|\bcat ?>")
-
-# A loop, `find` or a pipe can end with status 0 after a part of it has failed.
-_COMPLAINT = re.compile(r"(?m)^[\w/.-]+: .*(not found|No such file|syntax error)")
 
 
 def _advice(command: str, output: str, task: str) -> str:
@@ -62,7 +60,7 @@ class CommandFeedback(ObservationMechanism):
             for name, text in after.items()
             if before.get(name) != text
         ]
-        if output.exit_code or (not said and _COMPLAINT.search(output.text)):
+        if output.exit_code or (not said and has_failed(output)):
             advice = _advice(call.arguments["command"], output.text, self._task)
             said = [*said[:3], f"The command failed. {advice}"]
         elif not said and after and _EDITS.search(call.arguments["command"]):

@@ -9,10 +9,10 @@ from snaffle.harness.protocols import Offer
 from snaffle.harness.tool_use.standard import ToolUseMechanism
 
 
-def _exchange(task: str, command: str, result: str) -> tuple[Message, ...]:
+def _exchange(task: str, command: str, result: str, language: str = "bash") -> tuple[Message, ...]:
     return (
         UserMessage(task),
-        Reply(f"```bash\n{command}\n```"),
+        Reply(f"```{language}\n{command}\n```"),
         UserMessage(f"{result}\n{WORKED}"),
         Reply("Done."),
     )
@@ -25,21 +25,28 @@ _WITH_CHECK = _exchange(
     "sed -i 's|return age > 18|return age >= 18|' age.py",
     "age.py changed:\n-return age > 18\n+return age >= 18",
 )
-# Without a way to write a file, the model types Python straight into the shell.
-_WITHOUT = _exchange(
-    "Files: greet.py\n\n$ cat greet.py\ndef greet(name):\n    return 'Hi ' + name\n\n"
-    "Change `greet` in `greet.py` so that it shouts the name.",
-    "cat > greet.py <<'EOF'\ndef greet(name):\n    return 'Hi ' + name.upper()\nEOF",
-    "greet.py changed:\n-    return 'Hi ' + name\n+    return 'Hi ' + name.upper()",
-) + _exchange(
+_COMMAND = _exchange(
     "Files: pets.txt\n\n$ cat pets.txt\nRex dog\nTom cat\n\n"
-    "Write the first column of `pets.txt` to `names.txt`.",
-    "awk '{print $1}' pets.txt > names.txt",
-    "names.txt was created:\nRex\nTom",
+    "Write the lines of `pets.txt` that mention a cat to `cats.txt`.",
+    "grep cat pets.txt > cats.txt",
+    "cats.txt was created:\nTom cat",
 )
+
+
+def _edit(as_python: bool) -> tuple[Message, ...]:
+    """Without a way to write a file, the model types Python straight into the shell."""
+    code = "def greet(name):\n    return 'Hi ' + name.upper()"
+    return _exchange(
+        "Files: greet.py\n\n$ cat greet.py\ndef greet(name):\n    return 'Hi ' + name\n\n"
+        "Change `greet` in `greet.py` so that it shouts the name.",
+        code if as_python else f"cat > greet.py <<'EOF'\n{code}\nEOF",
+        "greet.py changed:\n-    return 'Hi ' + name\n+    return 'Hi ' + name.upper()",
+        "python" if as_python else "bash",
+    )
 
 
 class Example(ToolUseMechanism):
     def offer(self, offer: Offer) -> None:
         if not offer.native:
-            offer.example = _WITH_CHECK if self.kernel.settings.verify else _WITHOUT
+            checked = self.kernel.settings.verify
+            offer.example = _WITH_CHECK if checked else _edit("python" in offer.blocks) + _COMMAND

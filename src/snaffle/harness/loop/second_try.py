@@ -1,0 +1,78 @@
+"""With no check to guide it, asks afresh when the work has plainly gone wrong.
+
+A small model that sees its own mistake repeats it, so a new sample does better than a correction.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta
+
+from snaffle.core.events import CallFinished, Compacted, Event, Prompted
+from snaffle.core.settings import Section
+from snaffle.harness.checks import has_failed, is_check
+from snaffle.harness.loop.standard import LoopMechanism
+from snaffle.harness.protocols import GO, Verdict
+
+_ASKS_FOR_CHANGE = re.compile(
+    r"(?i)(?:^|[.,] )(add|change|convert|create|delete|edit|fix|merge|move|remove|rename|replace|update"
+    r"|write) "
+)
+_PRODUCT = re.compile(r"(?i)\b(?:to|into|write|create|script|archive|module|file) `([\w./-]{0,200}\w\.\w+)`")
+# A roll-back cannot undo what these do, so work that used them is never thrown away.
+_BEYOND_FILES = re.compile(
+    r"\b(git|curl|wget|ssh|scp|rsync|docker|kubectl|pip3?|npm|apt|apt-get|sudo|kill)\b"
+)
+
+
+class SecondTry(LoopMechanism):
+    class Params(Section, frozen=True):
+        tries: Annotated[int, Meta(ge=1, le=10)] = 2  # after the first
+        steps: Annotated[int, Meta(ge=1, le=20)] = 2  # past which an attempt holds too much to throw away
+
+    params: Params
+
+    def reset(self) -> None:
+        self._task, self._prompts, self._tries = "", 0, 0
+        self._commands: list[str] = []
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Prompted):
+            self._task, self._prompts = event.message.text[:20_000], self._prompts + 1
+        elif isinstance(event, CallFinished):
+            self._commands.append(str(event.call.arguments.get("command", "")))
+        elif isinstance(event, Compacted) and event.kind == "restart":
+            self._tries, self._commands = self._tries + 1, []
+
+    async def reflect(self, results: Sequence[CallFinished]) -> Verdict:
+        slipped = len(self._commands) == 1 and has_failed(results[-1].output)
+        return await self._again() if slipped and not _is_finding(results[-1]) else GO
+
+    async def conclude(self, stop: Verdict) -> Verdict:
+        if stop.status != "done" and stop.cause != "stuck":
+            return GO
+        paths = map(self.kernel.workspace.resolve, _PRODUCT.findall(self._task))
+        missing = any(not os.path.exists(path) or not os.path.getsize(path) for path in paths)
+        return await self._again() if missing or not await self.kernel.changes() else GO
+
+    async def _again(self) -> Verdict:
+        kernel, typed = self.kernel, "\n".join(self._commands)
+        # A restart clears the context, which in a later turn holds more than this attempt.
+        fresh = (
+            self._prompts == 1
+            and self._tries < self.params.tries
+            and len(self._commands) <= self.params.steps
+        )
+        if not fresh or kernel.settings.verify or not _ASKS_FOR_CHANGE.search(self._task):
+            return GO
+        # A file that the model did not name may be the user's work, which a roll-back would take with it.
+        own = all(os.path.basename(path) in typed for path in await kernel.changes())
+        return Verdict("restart") if own and kernel.can_restart and not _BEYOND_FILES.search(typed) else GO
+
+
+def _is_finding(result: CallFinished) -> bool:
+    """A failing test tells the model something. A check that could not even start does not."""
+    command = str(result.call.arguments.get("command", ""))
+    return is_check(command) and "<<" not in command and ">" not in command and result.output.exit_code == 1

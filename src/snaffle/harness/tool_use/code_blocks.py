@@ -1,0 +1,110 @@
+"""Small models answer with the code itself, as they were trained to. This saves it where the task wants it.
+
+Python that is meant for no file is run. Either way the result is a shell command, under the usual rules.
+"""
+
+import ast
+import os
+import re
+import shlex
+import warnings
+
+from snaffle.core.events import Event, Prompted
+from snaffle.core.messages import Reply
+from snaffle.harness.named_files import small_text
+from snaffle.harness.protocols import Offer
+from snaffle.harness.tool_use.splice import defined, is_whole, splice
+from snaffle.harness.tool_use.standard import Draft, ToolUseMechanism
+from snaffle.tools.toolbox import Toolbox
+
+_BLOCK = re.compile(r"^(`{3,})(?:python3?|py)[ \t]*\r?\n(.*?)\r?\n\1[ \t\r]*$", re.MULTILINE | re.DOTALL)
+_SOURCE_FILE = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.(?:py|sh)\b")
+_PYTHON = re.compile(r"(?m)^(import \w|from [\w.]+ import |def \w+\(|class \w+[(:])")
+_SCRIPT = re.compile(r"\A#!|\"\$\{?[1@#]")  # a command that is typed has no arguments of its own
+_LARGEST_FILE = 100_000
+
+
+def _parse(code: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _here_document(command: str, text: str) -> str:
+    end = "EOF"
+    while end in text:
+        end += "_"
+    return f"{command} <<'{end}'\n{text.rstrip()}\n{end}"
+
+
+class CodeBlocks(ToolUseMechanism):
+    def reset(self) -> None:
+        self._named: list[str] = []
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Prompted) and not event.steer:
+            self._named = list(dict.fromkeys(_SOURCE_FILE.findall(event.message.text[:20_000])))
+
+    def offer(self, offer: Offer) -> None:
+        offer.blocks += ("python",)
+
+    def find(self, reply: Reply, toolbox: Toolbox) -> list[Draft]:
+        block = _BLOCK.search(reply.text) if self.kernel.profile.call_format == "text" else None
+        return [Draft("Bash", {"command": self._python(block[2])})] if block else []
+
+    async def mend(self, draft: Draft, toolbox: Toolbox) -> None:
+        """A bash block that is no command, but Python or the text of a script."""
+        code = draft.arguments.get("command") if isinstance(draft.arguments, dict) else None
+        if draft.name != "Bash" or draft.id or not isinstance(code, str) or "<<" in code:
+            return
+        if _PYTHON.search(code) and _parse(code):
+            draft.arguments["command"] = self._python(code)
+        elif _SCRIPT.search(code):
+            draft.arguments["command"] = self._script(code)
+
+    def _files(self, suffix: str) -> dict[str, str]:
+        """The text of each file that the task names and that may be written. A new one has none."""
+        workspace, texts = self.kernel.workspace, {}
+        for name in self._named:
+            path = workspace.resolve(name)
+            if name.endswith(suffix) and path.is_relative_to(workspace.root):
+                new = not os.path.lexists(path)
+                if (text := "" if new else small_text(workspace, path, _LARGEST_FILE)) is not None:
+                    texts[name] = text
+        return texts
+
+    def _script(self, code: str) -> str:
+        scripts = self._files(".sh")
+        if len(scripts) != 1:
+            return code
+        ((name, old),) = scripts.items()
+        working = re.sub(r"(?m)^\s*#.*", "", code)
+        if name in working or not is_whole(code, old):
+            return code
+        self.fire("save")
+        if not code.startswith("#!"):
+            code = (old.partition("\n")[0] if old.startswith("#!") else "#!/bin/bash") + f"\n{code}"
+        saved = _here_document(f"cat > {shlex.quote(name)}", code)
+        return saved if old else f"{saved}\nchmod +x {shlex.quote(name)}"
+
+    def _python(self, code: str) -> str:
+        tree, modules = _parse(code), self._files(".py")
+        strings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)} if tree else set()
+        # Running it also reports a syntax error, and saves nothing. Code that names a module works on it.
+        if not tree or not modules or not strings.isdisjoint(modules):
+            return self._run(code)
+        trees = {name: _parse(text) or ast.Module([], []) for name, text in modules.items()}
+        heading = code.partition("\n")[0].strip("# ")
+        name = max(
+            modules, key=lambda n: (n == heading, len(defined(tree) & defined(trees[n])), not modules[n])
+        )
+        if defined(trees[name]) and not defined(tree):  # It only tries something out.
+            return self._run(code)
+        self.fire("save")
+        return _here_document(f"cat > {shlex.quote(name)}", splice(modules[name], trees[name], code, tree))
+
+    def _run(self, code: str) -> str:
+        self.fire("run")
+        return _here_document("python3 -", code)

@@ -1,0 +1,101 @@
+"""Code as the answer, and second tries. These prove the mechanisms; they say nothing of accuracy."""
+
+import ast
+import os
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from snaffle.harness.tool_use.splice import defined, splice
+
+pytestmark = pytest.mark.needs("git")
+SMALL = {"provider": "openai-chat", "name": "smollm2"}
+MODULE = (
+    '"""Sums."""\n\nfrom __future__ import annotations\n\nimport os\n\n\n'
+    "@staticmethod\ndef add(a, b):\n    return a - b\n\n\ndef sub(a, b):\n    return a - b\n"
+)
+
+
+def block(code, language="bash"):
+    return f"```{language}\n{code}\n```"
+
+
+def work(snaffle, prompt, *replies):
+    return snaffle.ask("--yes", prompt=prompt, script=[*replies, "Done."], **SMALL)
+
+
+@pytest.mark.parametrize("language", ["python", "bash"])
+def test_a_definition_is_spliced_into_the_module_that_has_it(snaffle, language):
+    snaffle.write("other.py", "def other():\n    pass\n")
+    snaffle.write("sums.py", MODULE)
+    code = "import math\n\ndef add(a, b):\n    return a + b  # $HOME EOF\n\nprint(add(1, 2))"
+    work(snaffle, "Unlike `other.py`, `sums.py` is wrong. Fix it.", block(code, language))
+    assert (snaffle.work / "sums.py").read_text() == MODULE.replace(
+        "@staticmethod\ndef add(a, b):\n    return a - b", "def add(a, b):\n    return a + b  # $HOME EOF"
+    ).replace("import os\n", "import os\nimport math\n")
+    assert (snaffle.work / "other.py").read_text() == "def other():\n    pass\n"
+
+
+def test_python_that_is_meant_for_no_module_is_run(snaffle):
+    snaffle.write("a.py", "X = 1\n")
+    work(snaffle, "Rename `a.py` to `b.py`.", block("import os\nos.rename('a.py', 'b.py')", "python"))
+    assert (snaffle.work / "b.py").read_text() == "X = 1\n" and not (snaffle.work / "a.py").exists()
+
+
+@pytest.mark.parametrize("code", ["def add(a, b:", "print(6 * 7)"])
+def test_broken_code_or_a_passing_remark_never_replaces_a_module(snaffle, model, code):
+    snaffle.write("sums.py", MODULE)
+    work(snaffle, "Look at `sums.py`.", block(code, "python"))
+    assert (snaffle.work / "sums.py").read_text() == MODULE
+    assert ("42" if "print" in code else "SyntaxError") in model.requests[1].last
+
+
+def test_the_text_of_a_script_is_saved_and_not_run(snaffle):
+    work(snaffle, "Write a script `hi.sh`.", block('touch "$1.txt"'))
+    assert (snaffle.work / "hi.sh").read_text() == '#!/bin/bash\ntouch "$1.txt"\n'
+    assert os.access(snaffle.work / "hi.sh", os.X_OK) and not (snaffle.work / ".txt").exists()
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(*[st.lists(st.sampled_from("abcdefgh"), unique=True, min_size=1)] * 2)
+def test_a_splice_parses_and_loses_only_what_a_whole_rewrite_leaves_out(old_names, new_names):
+    old, new = (
+        "\n\n".join(f"def {n}():\n    return {v}" for n in names)
+        for v, names in enumerate([old_names, new_names])
+    )
+    text = splice(old, ast.parse(old), new, ast.parse(new))
+    assert text == new or defined(ast.parse(text)) == {*old_names, *new_names}
+    assert all(f"def {name}():\n    return 1" in text for name in new_names)
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [[block("cat gone > out.txt")], [block("echo hi"), "Done."], [block("echo hi > other.txt"), "Done."]],
+    ids=["failed", "idle", "wrong file"],
+)
+def test_a_slip_is_undone_and_forgotten(snaffle, model, slip):
+    work(snaffle, "Write hi to `out.txt`.", *slip, block("echo hi >> out.txt"))
+    first, again = model.requests[0], model.requests[len(slip)]
+    assert again.text == first.text and (first.json["temperature"], again.json["temperature"]) == (0.2, 0.8)
+    assert (snaffle.work / "out.txt").read_text() == "hi\n" and not (snaffle.work / "other.txt").exists()
+
+
+def test_tries_run_out_and_then_the_failure_is_shown(snaffle, model):
+    work(snaffle, "Write hi to `out.txt`.", *[block("cat gone")] * 3)
+    assert ["The command failed" in request.last for request in model.requests] == [False] * 3 + [True]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "command"),
+    [
+        ("What is in gone?", "cat gone"),
+        ("Fix the tests.", "touch mended; python3 -c 'assert 0'"),
+        ("Write hi to `out.txt`.", "git frobnicate"),
+        ("Write hi to `out.txt`.", "touch $(echo eman | rev); false"),
+    ],
+    ids=["a question", "a failing check", "beyond files", "a file that it did not name"],
+)
+def test_there_is_no_second_try_where_it_could_lose_something(snaffle, model, prompt, command):
+    work(snaffle, prompt, block(command))
+    assert len(model.requests) == 2 and "The command failed" in model.requests[1].last
