@@ -6,7 +6,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from snaffle.agent.exports import text
-from snaffle.agent.exports.html_parts import block, diff, duration, escape, folded, markdown, pictures, span
+from snaffle.agent.exports.html_parts import (
+    block,
+    diff,
+    document,
+    duration,
+    escape,
+    folded,
+    markdown,
+    pictures,
+    span,
+)
 from snaffle.agent.result import Result, Tally, last_result
 from snaffle.agent.undo import PastTurn, checkpoints_of, past_turns
 from snaffle.core.errors import SnaffleError
@@ -31,7 +41,6 @@ from snaffle.core.log import branch, read_events
 from snaffle.core.tool import Invocation
 from snaffle.system.checkpoints.store import Checkpoints
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _ANSWERS = {"once": "Allowed", "always": "Always allowed", "no": "Declined", "absent": "Nobody was there"}
 
 
@@ -56,23 +65,17 @@ def page(host: Host, path: Path) -> str:
     contents = "".join(
         f'<li><a href="#turn-{n}">{_title(turn)}</a> {_badges(turn)}</li>' for n, turn in enumerate(turns, 1)
     )
-    return "\n".join(
-        [
-            '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
-            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
-            '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f"<title>{title}</title>",
-            f"<style>\n{Path(__file__).with_suffix('.css').read_text(encoding='utf-8')}</style>",
-            f"</head>\n<body>\n<header>\n<h1>{title}</h1>",
-            _origin(started, events),
-            _totals(tally.result(), sum(result.seconds for result in results)),
-            folded("What the model was given first", "".join(map(_step, opening))),
-            f"</header>\n<nav><ol>{contents}</ol></nav>" if len(turns) > 1 else "</header>",
-            "<main>",
-            *sections,
-            "</main>\n</body>\n</html>\n",
-        ]
-    )
+    body = [
+        f"<header>\n<h1>{title}</h1>",
+        _origin(started, events),
+        _totals(tally.result(), sum(result.seconds for result in results)),
+        folded("What the model was given first", "".join(map(_step, opening))),
+        f"</header>\n<nav><ol>{contents}</ol></nav>" if len(turns) > 1 else "</header>",
+        "<main>",
+        *sections,
+        "</main>",
+    ]
+    return document(title, Path(__file__).with_suffix(".css").read_text("utf-8"), "\n".join(body))
 
 
 def _title(turn: PastTurn) -> str:

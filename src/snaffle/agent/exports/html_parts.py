@@ -11,6 +11,17 @@ from snaffle.core.text import printable, shorten
 
 _LONGEST = 100_000
 _OPEN_DIFF_LINES = 200
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+def document(title: str, style: str, body: str) -> str:
+    """A whole page, which runs no script and fetches nothing. `title` and `body` are markup."""
+    return (
+        '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{title}</title>\n<style>\n{style}</style>\n</head>\n<body>\n{body}\n</body>\n</html>\n"
+    )
 
 
 def escape(text: str) -> str:

@@ -4,10 +4,10 @@ import html
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
+from snaffle.agent.exports.html_parts import document
 from snaffle.core.text import printable
 
-_VOID = {"meta", "br"}
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_VOID = {"br"}
 
 
 class Html(str):
@@ -43,16 +43,8 @@ def notes(lines: Sequence[str], kind: str = "caveats") -> Html:
 
 
 def page(title: str, *body: str) -> bytes:
-    """A whole document, which runs no script and fetches nothing."""
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
-        tag("style", Html(files("snaffle.evaluate.reports").joinpath("page.css").read_text("utf-8"))),
-    )
-    return f"<!doctype html>\n{tag('html', head, tag('body', tag('h1', title), *body), lang='en')}\n".encode()
+    style = files("snaffle.evaluate.reports").joinpath("page.css").read_text("utf-8")
+    return document(_escape(title), style, join([tag("h1", title), *body])).encode()
 
 
 def _escape(text: str) -> str:
