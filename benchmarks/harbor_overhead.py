@@ -2,9 +2,11 @@
 
 Needs bubblewrap and the extra `harbor`. Usage: python benchmarks/harbor_overhead.py [TRIALS]
 Trials run one at a time. Each side is timed for one trial and for many, which tells start-up from the rest.
+The measure is wall time. CPU time is given beside it, since other work on the machine disturbs it less.
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -28,12 +30,17 @@ SIDES = {
 }
 
 
+def clocks():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.monotonic(), used.ru_utime + used.ru_stime
+
+
 def timed(side, trials, folder):
     out = tempfile.mkdtemp(dir=folder)
     env = os.environ | QUIET | {"SNAFFLE_HOME": str(folder / "home")}
-    began = time.monotonic()
+    began = clocks()
     subprocess.run(SIDES[side](str(trials), out), cwd=folder, env=env, check=True, capture_output=True)
-    seconds = time.monotonic() - began
+    seconds = [now - then for now, then in zip(clocks(), began, strict=True)]
     rewards = [float(path.read_text()) for path in Path(out).rglob("reward.txt")]
     if rewards != [1] * trials:
         sys.exit(f"{side} passed {sum(rewards):g} of {trials} trials.")
@@ -50,10 +57,11 @@ def main(trials):
         for side in SIDES:
             timed(side, 1, folder)  # builds the task and warms the caches
             one, many = timed(side, 1, folder), timed(side, trials, folder)
-            figures[side] = (one, (many - one) / (trials - 1))
-    print(f"{'':14}{'a run of one':>14}{'each further':>14}   (load {os.getloadavg()[0]:.1f})")
-    for side, (one, further) in figures.items():
-        print(f"{side:14}{one:13.3f}s{further:13.3f}s")
+            further = [(b - a) / (trials - 1) for a, b in zip(one, many, strict=True)]
+            figures[side] = (one[0], *further)
+    print(f"{'':14}{'a run of one':>14}{'each further':>14}{'its CPU':>14}   (load {os.getloadavg()[0]:.1f})")
+    for side, row in figures.items():
+        print(f"{side:14}" + "".join(f"{seconds:13.3f}s" for seconds in row))
     print(
         f"{'ratio':14}"
         + "".join(f"{ours / theirs:14.2f}" for ours, theirs in zip(*figures.values(), strict=True))
