@@ -61,7 +61,7 @@ def _decode(adapter, chunks):
 
 
 def stream(provider, data):
-    """Where the reads end changes nothing, and a reply can be logged and sent back."""
+    """Where the reads end changes nothing, and a reply can be logged and sent back. Returns that request."""
     adapter = adapter_for(_choice(provider), Settings())
     size = 1 + zlib.crc32(data) % 61 + len(data) // 200
     reply, _ = whole = _decode(adapter, [data])
@@ -70,7 +70,10 @@ def stream(provider, data):
     if isinstance(reply, Reply):
         assert msgspec.json.decode(msgspec.json.encode(reply), type=Reply) == reply
         results = [ToolResult(call.id, "ok") for call in reply.calls]
-        json.loads(adapter.body(Request("system", [UserMessage("go"), reply, *results, UserMessage("more")])))
+        return json.loads(
+            adapter.body(Request("system", [UserMessage("go"), reply, *results, UserMessage("more")]))
+        )
+    return None
 
 
 def patch(data):

@@ -29,6 +29,17 @@ def test_a_quota_error_of_an_odd_shape_is_still_waited_out():
     assert (failure.kind, failure.wait) == ("passing", 2)
 
 
+def test_an_output_item_with_no_type_does_not_spoil_later_requests():
+    items = [{"type": None}, {"type": "function_call", "call_id": "c", "name": "Bash", "arguments": "{}"}]
+    body = TARGETS["openai"](json.dumps({"output": items}).encode())
+    assert [item.get("type") for item in body["input"]] == [
+        None,
+        "function_call",
+        "function_call_output",
+        None,
+    ]
+
+
 # At these sizes, work that grows with the square of the input runs into pytest's timeout.
 def test_a_reply_that_loops_is_read_in_linear_time():
     assert bash_block("````bash\n" * 200_000 + "```sh\nls\n```") == "ls"
@@ -49,9 +60,10 @@ def test_a_patch_that_loops_is_read_in_linear_time():
         ('RUN ["a\\u0000"]', "escape"),
         ('COPY ["\\ud83d", "b"]', "escape"),
         ("COPY << /a", "needs a source"),
+        ("ARG A = 1", "no spaces around"),
         ("WORKDIR a\n" * 3000, "longer than the limit"),
     ],
-    ids=["nul", "surrogate", "no source", "deep"],
+    ids=["nul", "surrogate", "no source", "no name", "deep"],
 )
 def test_a_dockerfile_that_could_not_run_is_refused(lines, problem):
     with pytest.raises(UsageError, match=rf"line \d+: .*{problem}"):

@@ -103,6 +103,8 @@ class _Reader:
             raise UsageError(f"{keyword[:40]} has nothing after it.")
         if keyword == "ARG":
             for name, given, value in (word.partition("=") for word in self._words(rest)):
+                if not name:
+                    raise UsageError("write ARG as NAME or NAME=VALUE, with no spaces around the =.")
                 self._arguments[name] = value if given else self._before_from.get(name, "")
         elif keyword == "FROM":
             self._from(self._words(rest))

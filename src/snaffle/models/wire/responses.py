@@ -203,6 +203,10 @@ class ResponsesAdapter(Adapter):
     def user(self, message: UserMessage) -> Piece:
         return Piece("user", dump({"role": "user", "content": _content(message.text, message.images)}))
 
+    def native(self, reply: Reply) -> list[Json] | None:
+        """An item whose type came as null would fail every later request."""
+        return [item for item in super().native(reply) or () if "type" in item]
+
     def assistant(self, reply: Reply, ids: list[str], stale: bool) -> Piece:
         calls = list(zip(reply.calls, ids, strict=True))
         items: list[Json] = []
