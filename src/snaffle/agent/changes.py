@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from snaffle.core.errors import SnaffleError
 from snaffle.core.events import (
     CallFinished,
+    CallStarted,
     Checked,
     Checkpointed,
     Emit,
@@ -21,6 +22,7 @@ from snaffle.core.events import (
     Replied,
 )
 from snaffle.core.host import Host
+from snaffle.core.observers import skips
 from snaffle.system.checkpoints.caches import is_cache
 from snaffle.system.executor import Executor
 from snaffle.system.threads import in_thread
@@ -56,6 +58,7 @@ class Changes:
         self._now: str | None = None
         self._kinds: dict[str, str] | None = None
 
+    @skips(CallStarted)
     def observe(self, event: Event) -> None:
         if isinstance(event, Replied | CallFinished):
             self._forget()

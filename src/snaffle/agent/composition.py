@@ -33,7 +33,7 @@ def chosen(events: Iterable[Event]) -> frozenset[str]:
 async def compose(kernel: "Kernel", task: str) -> None:
     """Whatever goes wrong, the task is done with none of them, and the log says why."""
     options = kernel.team.harness.optional(kernel.profile.call_format)
-    if not options or any(isinstance(event, Prompted) for event in kernel.conversation.events()):
+    if not options or any(isinstance(event, Prompted) for event in kernel.conversation.outline()):
         return
     aids = "\n".join(f"{number}. {suits}" for number, suits in enumerate(options.values(), 1))
     numbers: set[int] = set()

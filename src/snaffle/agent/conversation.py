@@ -1,6 +1,5 @@
 """One open conversation: its log, and everything that follows the log."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from snaffle.core.history import History
 from snaffle.core.host import Host
 from snaffle.core.keys import Redactor
 from snaffle.core.log import FORMAT_VERSION, Log, branch, read_events
+from snaffle.core.observers import Observers
 from snaffle.core.tool import Output
 
 _OUTLINED = (Started, Prompted, Finished, Recorded)
@@ -23,7 +23,7 @@ class Conversation:
         """Open the log at `path`, or start it with `origin` in its first event."""
         self.id, self.path, self.listener = path.parent.name, path, listener
         self.redact = Redactor(host.env)
-        self.observers: list[Callable[[Event], None]] = []
+        self.observers = Observers()
         self.log = Log(path, self.redact)
         self.history = History()
         self._latest: dict[object, Event] = {}
@@ -72,7 +72,7 @@ class Conversation:
             return
         stored = self.log.append(event)
         self._apply(stored)
-        for observe in self.observers:
+        for observe in self.observers[type(stored)]:
             observe(stored)
         self.listener(stored)
 

@@ -5,7 +5,18 @@ from collections import deque
 from typing import NamedTuple
 
 from snaffle.agent.changes import Changes
-from snaffle.core.events import CallFinished, Check, Checked, Compacted, Event, Prompted, Recorded, Replied
+from snaffle.core.events import (
+    CallFinished,
+    CallStarted,
+    Check,
+    Checked,
+    Compacted,
+    Event,
+    Prompted,
+    Recorded,
+    Replied,
+)
+from snaffle.core.observers import skips
 from snaffle.core.text import shorten
 from snaffle.harness.checks import is_check, is_lookup
 from snaffle.tools.workspace import Workspace
@@ -46,6 +57,7 @@ class Evidence:
         self.last_named: Check | None = None
         self.named_failed = False  # at any time in this turn
 
+    @skips(CallStarted)
     def observe(self, event: Event) -> None:
         if isinstance(event, Replied):
             self._fresh = False

@@ -18,6 +18,7 @@ from snaffle.agent.team import Team
 from snaffle.core.errors import BudgetExceeded
 from snaffle.core.events import (
     CallFinished,
+    CallStarted,
     Check,
     Compacted,
     Configured,
@@ -33,6 +34,7 @@ from snaffle.core.events import (
 from snaffle.core.history import History
 from snaffle.core.messages import Reply, UserMessage
 from snaffle.core.model import Model, Request
+from snaffle.core.observers import Observer, Observers, skips
 from snaffle.core.tool import Action, Invocation
 from snaffle.guard.answers import HookResult
 from snaffle.guard.hooks import Hooks
@@ -125,18 +127,18 @@ class Kernel:
         """Make the modules, and all other state, from the log."""
         await self._close_modules()
         if self.role is None and self.team.harness.optional(self.profile.call_format):
-            self.team.bundle = composition.chosen(self.conversation.events())
+            self.team.bundle = composition.chosen(self.conversation.outline())
         self.modules, self._built = self.team.harness.build(self, self.team.bundle), True
         self.workspace.seen.clear()
         self.workspace.cwd = self._logged_folder = self.workspace.root
         self.changes_made.reset()
         self.evidence.reset()
-        observers: list[Callable[[Event], None]] = [self._observe, self.changes_made.observe]
+        observers: list[Observer] = [self._observe, self.changes_made.observe]
         observers += [self.evidence.observe, *(module.observe for module in self.modules.all)]
         observers += [supervisor.observe for supervisor in self.supervisors]
-        self.conversation.observers = observers
+        self.conversation.observers = wanting = Observers(observers)
         for event in self.conversation.log.replay():
-            for observe in observers:
+            for observe in wanting[type(event)]:
                 observe(event)
         self._compacted = None
         self.offer = self.modules.tool_use.offer()
@@ -163,6 +165,7 @@ class Kernel:
             moved = f"The model changes from {before.model} to {now.model}."
             self.emit(Notice(f"{moved} It is sent the history without reasoning state that it cannot read."))
 
+    @skips(Replied, CallStarted)
     def _observe(self, event: Event) -> None:
         if isinstance(event, CallFinished):
             self.workspace.seen.update(event.output.seen)

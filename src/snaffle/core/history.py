@@ -33,7 +33,9 @@ class Entry(NamedTuple):
 def tokens(message: Message) -> int:
     """A cautious guess, for text that the provider has not counted yet."""
     if isinstance(message, Reply):
-        chars = len(message.text) + len(message.reasoning) + sum(len(c.arguments) + 20 for c in message.calls)
+        chars = len(message.text) + len(message.reasoning)
+        for call in message.calls:
+            chars += len(call.arguments) + 20
         return 4 + int(chars / CHARS_PER_TOKEN)
     # Other scripts take about a token for each character, which their length in bytes reflects.
     size = len(message.text) if message.text.isascii() else len(message.text.encode(errors="replace"))
@@ -59,7 +61,8 @@ class History:
     def apply(self, event: Event) -> None:
         match event:
             case Replied(reply=reply):
-                self._give_up_open_calls(event.id)
+                if self.open_calls:
+                    self._give_up_open_calls(event.id)
                 self._add(Entry(event.id, reply, "reply"))
                 self.open_calls = {call.id: Invocation(call.id, call.name) for call in reply.calls}
                 # Some servers drop the start of a long prompt in silence, and count only what is left.
@@ -115,7 +118,7 @@ class History:
             self._add(Entry(event.id, result, "result"))
         else:
             self._held.append(Entry(event.id, UserMessage(output.text, output.images), "result"))
-        if not self.open_calls:
+        if self._held and not self.open_calls:
             for entry in self._held:
                 self._add(entry)
             self._held.clear()

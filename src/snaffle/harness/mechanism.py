@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from msgspec.structs import replace
 
 from snaffle.core.events import Compacted, Event, Fired, Noted, Prompted
+from snaffle.core.observers import Observers
 from snaffle.core.settings import Section
 from snaffle.harness.protocols import Kernel, Verdict
 
@@ -66,10 +67,10 @@ class Variant(Generic[M]):
 
     def __init__(self, params: Section, mechanisms: Sequence[M], kernel: Kernel) -> None:
         self.params, self.mechanisms, self.kernel = params, mechanisms, kernel
-        self._observers = [m.observe for m in mechanisms if type(m).observe is not Mechanism.observe]
+        self._observers = Observers(m.observe for m in mechanisms if type(m).observe is not Mechanism.observe)
 
     def observe(self, event: Event) -> None:
-        for observe in self._observers:
+        for observe in self._observers[type(event)]:
             observe(event)
 
     async def close(self) -> None:

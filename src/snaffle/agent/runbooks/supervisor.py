@@ -14,7 +14,8 @@ from snaffle.agent.runbooks.view import TOPIC
 from snaffle.agent.runbooks.walk import Walk
 from snaffle.agent.supervisor import Stopped, Supervisor
 from snaffle.core.errors import UsageError
-from snaffle.core.events import Compacted, Event, Noted
+from snaffle.core.events import CallFinished, CallStarted, Compacted, Event, Noted
+from snaffle.core.observers import skips
 from snaffle.core.tool import Action, Tool
 from snaffle.harness.protocols import GO, Verdict
 from snaffle.runbook import briefs, lifecycle, moves, status, stopping
@@ -66,6 +67,7 @@ class RunbookSupervisor(Supervisor):
             tools["Bash"] = RunbookInBash(kernel.shell.tools["Bash"], self._tool)
         return tools
 
+    @skips(CallStarted, CallFinished)
     def observe(self, event: Event) -> None:
         self._trail.observe(event)
         if isinstance(event, Compacted) and event.kind != "trim":

@@ -2,8 +2,9 @@
 
 import re
 
-from snaffle.core.events import Event, Prompted, Replied
+from snaffle.core.events import CallFinished, CallStarted, Event, Prompted, Replied
 from snaffle.core.messages import Reply
+from snaffle.core.observers import skips
 from snaffle.harness.completion.standard import CompletionMechanism
 from snaffle.harness.mechanism import starts_attempt
 from snaffle.harness.protocols import GO, Verdict
@@ -15,6 +16,7 @@ class AnswerRequirements(CompletionMechanism):
         self._task = ""
         self._answered: set[int] = set()
 
+    @skips(CallStarted, CallFinished)
     def observe(self, event: Event) -> None:
         if isinstance(event, Replied) and not event.reply.calls:
             self._answered.update(map(int, re.findall(r"\bR(\d\d?)\b\W+\w", event.reply.text)))

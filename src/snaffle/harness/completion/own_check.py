@@ -2,8 +2,9 @@
 
 import re
 
-from snaffle.core.events import CallFinished, Event
+from snaffle.core.events import CallFinished, CallStarted, Event, Replied
 from snaffle.core.messages import Reply
+from snaffle.core.observers import skips
 from snaffle.core.text import shorten
 from snaffle.harness.checks import is_check, is_lookup
 from snaffle.harness.completion.standard import CompletionMechanism
@@ -20,6 +21,7 @@ class OwnCheck(CompletionMechanism):
     def reset(self) -> None:
         self._not_allowed = False
 
+    @skips(Replied, CallStarted)
     def observe(self, event: Event) -> None:
         """A model that tried to run a check and was not allowed to gains nothing by being sent back."""
         if isinstance(event, CallFinished) and event.output.refused:

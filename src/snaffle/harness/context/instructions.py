@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from snaffle.core.events import CallFinished, Event, Notice
+from snaffle.core.events import CallFinished, CallStarted, Event, Notice, Replied
+from snaffle.core.observers import skips
 from snaffle.harness.context.standard import ContextMechanism
 from snaffle.tools.library import instructions
 
@@ -14,6 +15,7 @@ class Instructions(ContextMechanism):
         self._touched: dict[str, None] = {}
         self._warned = 0
 
+    @skips(Replied, CallStarted)
     def observe(self, event: Event) -> None:
         if isinstance(event, CallFinished) and event.output.seen:
             self._touched.update(dict.fromkeys(path for path, _ in event.output.seen))

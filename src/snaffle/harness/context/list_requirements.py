@@ -1,6 +1,7 @@
 """Numbers the task's requirements up front, so that answering them costs no extra turn."""
 
-from snaffle.core.events import Event, Noted, Prompted
+from snaffle.core.events import CallFinished, CallStarted, Event, Noted, Prompted, Replied
+from snaffle.core.observers import skips
 from snaffle.harness.context.standard import ContextMechanism
 from snaffle.harness.requirements import listed, requirements
 
@@ -9,6 +10,7 @@ class ListRequirements(ContextMechanism):
     def reset(self) -> None:
         self._task: str | None = None
 
+    @skips(Replied, CallStarted, CallFinished)
     def observe(self, event: Event) -> None:
         if isinstance(event, Prompted) and event.sets_task:
             self._task = event.message.text

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from snaffle.core.events import CallFinished, Checked, Compacted, Event
+from snaffle.core.events import CallFinished, CallStarted, Checked, Compacted, Event, Replied
+from snaffle.core.observers import skips
 from snaffle.core.settings import Section
 from snaffle.core.text import shorten
 from snaffle.harness.checks import is_check
@@ -22,6 +23,7 @@ class OpenFailures(ContextMechanism):
         self._failures: dict[str, str] = {}
         self._due = False
 
+    @skips(Replied, CallStarted)
     def observe(self, event: Event) -> None:
         if isinstance(event, Checked):
             self._record(event.check.command, event.check.exit_code != 0, event.check.output)

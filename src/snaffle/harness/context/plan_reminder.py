@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from snaffle.core.events import CallFinished, Compacted, Event, Replied
+from snaffle.core.events import CallFinished, CallStarted, Compacted, Event, Replied
+from snaffle.core.observers import skips
 from snaffle.core.settings import Section
 from snaffle.harness.context.standard import ContextMechanism
 from snaffle.tools.plan import plan_steps
@@ -21,6 +22,7 @@ class PlanReminder(ContextMechanism):
         self._age = 0
         self._lost = False
 
+    @skips(CallStarted)
     def observe(self, event: Event) -> None:
         if isinstance(event, Replied):
             self._age += 1

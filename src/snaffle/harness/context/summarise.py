@@ -1,8 +1,9 @@
 """The second way to make room: the model writes a summary of the older steps."""
 
 from snaffle.core.errors import ModelError
-from snaffle.core.events import Compacted, Event, Notice, Prompted
+from snaffle.core.events import CallFinished, CallStarted, Compacted, Event, Notice, Prompted, Replied
 from snaffle.core.history import CHARS_PER_TOKEN
+from snaffle.core.observers import skips
 from snaffle.core.text import shorten
 from snaffle.harness.artifacts import keep
 from snaffle.harness.context.older import as_text, split_off
@@ -23,6 +24,7 @@ class Summarise(ContextMechanism):
     def reset(self) -> None:
         self._failures = 0
 
+    @skips(Replied, CallStarted, CallFinished)
     def observe(self, event: Event) -> None:
         if self.fired(event) == "failed":
             self._failures += 1

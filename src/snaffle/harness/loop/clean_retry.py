@@ -5,7 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from snaffle.core.events import CallFinished, Checked, Compacted, Event, Prompted, Replied
+from snaffle.core.events import CallFinished, CallStarted, Checked, Compacted, Event, Prompted, Replied
+from snaffle.core.observers import skips
 from snaffle.core.settings import Section
 from snaffle.harness.checks import failure_report
 from snaffle.harness.loop.standard import LoopMechanism
@@ -22,6 +23,7 @@ class CleanRetry(LoopMechanism):
     def reset(self) -> None:
         self._attempt, self._steps = 1, 0
 
+    @skips(CallStarted, CallFinished)
     def observe(self, event: Event) -> None:
         if isinstance(event, Replied):
             self._steps += 1

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from snaffle.core.events import CallFinished, Event, Replied
+from snaffle.core.events import CallFinished, CallStarted, Event, Replied
+from snaffle.core.observers import skips
 from snaffle.core.settings import Section
 from snaffle.harness.loop.standard import LoopMechanism
 from snaffle.harness.mechanism import starts_attempt
@@ -24,6 +25,7 @@ class RepeatedErrors(LoopMechanism):
         self._steps = 0
         self._counted = False
 
+    @skips(CallStarted)
     def observe(self, event: Event) -> None:
         if isinstance(event, Replied):
             self._counted = False

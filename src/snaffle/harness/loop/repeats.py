@@ -8,8 +8,9 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from snaffle.core.events import CallFinished, Event, Replied
+from snaffle.core.events import CallFinished, CallStarted, Event, Replied
 from snaffle.core.messages import Reply
+from snaffle.core.observers import skips
 from snaffle.core.settings import Section
 from snaffle.core.tool import Invocation
 from snaffle.harness.loop.standard import LoopMechanism
@@ -19,7 +20,13 @@ from snaffle.harness.protocols import GO, Verdict, stuck
 _LONGEST_CYCLE = 4
 # "1 failed in 0.03s" is no progress on "in 0.02s". Only a number's first digit starts a match, or a long
 # number would be read again from each of its digits.
+_DURATION_END = re.compile(r"\.\d+ ?m?s\b")
 _DURATION = re.compile(r"\d(?<!\d\d)\d*+\.\d++ ?m?s\b")
+
+
+def _without_durations(text: str) -> str:
+    # A search that starts at a point is many times quicker than one that starts at any digit.
+    return _DURATION.sub("", text) if _DURATION_END.search(text) else text
 
 
 def _signature(call: Invocation) -> int:
@@ -39,6 +46,7 @@ class Repeats(LoopMechanism):
         self._blocked = 0
         self._blocking = self._waiting = self._new_step = False
 
+    @skips(CallStarted)
     def observe(self, event: Event) -> None:
         if isinstance(event, Replied):
             self._new_step, self._blocking = True, False
@@ -50,7 +58,7 @@ class Repeats(LoopMechanism):
             self._waiting = output.running or "sleep " in str(event.call.arguments.get("command", ""))
             # Waiting a while for a job that is still running is work, however often it is done.
             result = (
-                event.id if output.running and event.seconds >= 1 else _DURATION.sub("", output.text[-4000:])
+                event.id if output.running and event.seconds >= 1 else _without_durations(output.text[-4000:])
             )
             self._steps[-1].append((_signature(event.call), hash((result, len(output.text) // 50))))
         elif self.fired(event) == "refuse":

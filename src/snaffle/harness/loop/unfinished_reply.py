@@ -5,8 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from snaffle.core.events import Event, Replied
+from snaffle.core.events import CallFinished, CallStarted, Event, Replied
 from snaffle.core.messages import Reply
+from snaffle.core.observers import skips
 from snaffle.core.settings import Section
 from snaffle.core.tool import Invocation
 from snaffle.harness.loop.standard import LoopMechanism
@@ -37,6 +38,7 @@ class UnfinishedReply(LoopMechanism):
     def reset(self) -> None:
         self._in_a_row = 0
 
+    @skips(CallStarted, CallFinished)
     def observe(self, event: Event) -> None:
         if isinstance(event, Replied):
             self._in_a_row = self._in_a_row + 1 if _fault(event.reply) else 0
