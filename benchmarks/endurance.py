@@ -29,7 +29,9 @@ from snaffle.testing import Cut, Failure, ScriptedModel
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SECONDS_TO_VANISH = 10
-_LATEST_KILL = 0.03  # seconds after a reply, which spans a step and the next request
+# A kill waits for so many more events in the log, and so lands within a step however busy the machine is.
+_EVENTS_BEFORE_KILL = (0, 1, 2, 2, 2, 3)
+_LATEST_KILL = 0.003  # seconds after that
 _PROVIDERS = ("openai-chat", "anthropic")
 
 
@@ -46,6 +48,11 @@ def usage(pid):
     clock = (~pid << 3) | 2  # what clock_getcpuclockid gives
     status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return time.clock_gettime(clock), int(status["VmRSS"].split()[0]), int(status["VmHWM"].split()[0])
+
+
+def find_log(folder):
+    (log,) = folder.glob("snaffle/state/conversations/*/*/log.jsonl")
+    return log
 
 
 class Day(ScriptedModel):
@@ -89,6 +96,21 @@ class Day(ScriptedModel):
         self._replied = None if self._faulted else time.monotonic()
         return response
 
+    def _kill_soon(self, events, seconds):
+        log, process = find_log(self.work.folder.parent).open("rb"), self.process
+        log.seek(0, os.SEEK_END)
+
+        def kill():
+            seen, deadline = 0, time.monotonic() + 2
+            with log:
+                while seen < events and time.monotonic() < deadline:
+                    time.sleep(0.0002)
+                    seen += log.read().count(b"\n")
+            time.sleep(seconds)
+            process.kill()
+
+        threading.Thread(target=kill).start()
+
     def _answer(self, request):
         self.counts["calls"] += 1
         kind, answer = self.work.answer(request)
@@ -103,7 +125,9 @@ class Day(ScriptedModel):
             if self.work.step >= at and (kind == wanted or overdue):
                 self._kills.pop()
                 self._doomed = True
-                threading.Timer(self._chance.uniform(0, _LATEST_KILL), self.process.kill).start()
+                self._kill_soon(
+                    self._chance.choice(_EVENTS_BEFORE_KILL), self._chance.random() * _LATEST_KILL
+                )
         while self._doomed and kind == "end" and self.process.returncode is None:
             time.sleep(0.01)  # The end must not outrun the last kill.
         return answer
@@ -179,7 +203,7 @@ def run(options, folder):
     work, began = Work(folder / "work", options.steps, options.phase), time.monotonic()
     with Day(work, options) as day:
         result, kills, left = live_through(day, folder)
-    (log,) = folder.glob("snaffle/state/conversations/*/*/log.jsonl")
+    log = find_log(folder)
     events = [json.loads(line) for line in log.read_bytes().split(b"\n") if line]
     models = [event["model"] for event in events if event["type"] == "Configured"]
     return {
