@@ -1,6 +1,7 @@
 """What each provider is sent: addresses, keys, efforts and the habits of dialects."""
 
 import random
+import sys
 
 import pytest
 from models.support import BASH, adapter, sent, with_env
@@ -198,3 +199,13 @@ def test_a_body_built_step_by_step_equals_one_built_whole(model, host, monkeypat
         with monkeypatch.context() as patch:
             patch.setattr("snaffle.models.wire.adapter._UNSETTLED_STEPS", 1000)
             assert grown == sent(adapter(host, model, **options), messages)
+
+
+@pytest.mark.parametrize("conversation", ["", "c"])
+def test_what_a_compaction_replaced_or_a_summary_read_is_let_go(host, conversation):
+    wire, old = adapter(host, "openai-chat/m"), UserMessage("old")
+    holders = sys.getrefcount(old)
+    sent(wire, [old, Reply("a"), UserMessage("b")] if conversation else [old], cache_key=conversation)
+    assert sys.getrefcount(old) > holders
+    sent(wire, [UserMessage("new")], cache_key=conversation)
+    assert sys.getrefcount(old) == holders

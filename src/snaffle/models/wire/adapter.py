@@ -36,7 +36,8 @@ class Piece(Struct, frozen=True):
 
 
 class _History:
-    def __init__(self) -> None:
+    def __init__(self, conversation: str) -> None:
+        self.conversation = conversation
         self.messages: list[Message] = []
         self.pieces: list[Piece] = []
         self.settled = 0  # messages whose place in a body no later message can change
@@ -131,7 +132,7 @@ class Adapter(ABC):
             self._dropped.add(field)
             return f"leaving out `{field}`"
         if any(phrase in said for phrase in self.reasoning_errors):
-            history = self._history(request.messages)
+            history = self._history(request)
             if history.refused < len(request.messages):
                 history.refused = len(request.messages)
                 return "leaving out the earlier reasoning"
@@ -194,7 +195,7 @@ class Adapter(ABC):
 
     def _encoded(self, request: Request) -> _History:
         """The history, of which only messages not seen before are encoded. An empty reply has no data."""
-        messages, history = request.messages, self._history(request.messages)
+        messages, history = request.messages, self._history(request)
         bound = self.binds_reasoning if self.profile.bound_reasoning is None else self.profile.bound_reasoning
         stale = max(request.rewritten if bound else 0, history.refused)
         known = len(history.messages)
@@ -211,15 +212,21 @@ class Adapter(ABC):
             history.messages.append(message)
         return history
 
-    def _history(self, messages: Sequence[Message]) -> _History:
+    def _history(self, request: Request) -> _History:
         """The history that these messages continue, allowing for a last message that was sent only once."""
+        messages = request.messages
 
         def continues(history: _History) -> bool:
             at = max(len(history.messages) - 2, 0)
             return at < min(len(messages), len(history.messages)) and messages[at] is history.messages[at]
 
-        history = next(filter(continues, self._histories), None) or _History()
-        others = [other for other in self._histories if other is not history]
+        history = next(filter(continues, self._histories), None) or _History(request.cache_key)
+
+        def over(other: _History) -> bool:
+            """What a compaction has replaced, or a lone question such as for a summary, is not sent again."""
+            return other.conversation == request.cache_key if other.conversation else len(other.messages) == 1
+
+        others = [other for other in self._histories if other is not history and not over(other)]
         self._histories = [history, *others][:_HISTORIES_KEPT]
         return history
 
