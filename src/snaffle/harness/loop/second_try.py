@@ -18,9 +18,10 @@ from snaffle.harness.protocols import GO, Verdict
 
 _ASKS_FOR_CHANGE = re.compile(
     r"(?i)(?:^|[.,] )(add|change|convert|create|delete|edit|fix|merge|move|remove|rename|replace|update"
-    r"|write) "
+    r"|give|make|write) "
 )
 _PRODUCT = re.compile(r"(?i)\b(?:to|into|write|create|script|archive|module|file) `([\w./-]{0,200}\w\.\w+)`")
+_WRITES = re.compile(r"\bsed\b[^|;&]* -\w*i|\bcat ?>| -delete\b")
 # A roll-back cannot undo what these do, so work that used them is never thrown away.
 _BEYOND_FILES = re.compile(
     r"\b(git|curl|wget|ssh|scp|rsync|docker|kubectl|pip3?|npm|apt|apt-get|sudo|kill)\b"
@@ -47,15 +48,22 @@ class SecondTry(LoopMechanism):
             self._tries, self._commands = self._tries + 1, []
 
     async def reflect(self, results: Sequence[CallFinished]) -> Verdict:
-        slipped = len(self._commands) == 1 and has_failed(results[-1].output)
-        return await self._again() if slipped and not _is_finding(results[-1]) else GO
+        if len(self._commands) != 1 or _is_finding(results[-1]):
+            return GO
+        command = self._commands[0]
+        idle = _WRITES.search(command) and not await self.kernel.changes()
+        slipped = has_failed(results[-1].output) or idle or any(name in command for name in self._missing())
+        return await self._again() if slipped else GO
 
     async def conclude(self, stop: Verdict) -> Verdict:
         if stop.status != "done" and stop.cause != "stuck":
             return GO
-        paths = map(self.kernel.workspace.resolve, _PRODUCT.findall(self._task))
-        missing = any(not os.path.exists(path) or not os.path.getsize(path) for path in paths)
-        return await self._again() if missing or not await self.kernel.changes() else GO
+        return await self._again() if self._missing() or not await self.kernel.changes() else GO
+
+    def _missing(self) -> list[str]:
+        """The files that the task wants written, and that are absent or empty."""
+        paths = {name: self.kernel.workspace.resolve(name) for name in _PRODUCT.findall(self._task)}
+        return [name for name, path in paths.items() if not os.path.exists(path) or not os.path.getsize(path)]
 
     async def _again(self) -> Verdict:
         kernel, typed = self.kernel, "\n".join(self._commands)

@@ -13,7 +13,7 @@ from snaffle.core.events import Event, Prompted
 from snaffle.core.messages import Reply
 from snaffle.harness.named_files import small_text
 from snaffle.harness.protocols import Offer
-from snaffle.harness.tool_use.splice import defined, is_whole, splice
+from snaffle.harness.tool_use.splice import defined, is_whole, splice, with_imports
 from snaffle.harness.tool_use.standard import Draft, ToolUseMechanism
 from snaffle.tools.toolbox import Toolbox
 
@@ -90,6 +90,8 @@ class CodeBlocks(ToolUseMechanism):
         return saved if old else f"{saved}\nchmod +x {shlex.quote(name)}"
 
     def _python(self, code: str) -> str:
+        if tree := _parse(code):
+            code = with_imports(code, tree)
         tree, modules = _parse(code), self._files(".py")
         strings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)} if tree else set()
         # Running it also reports a syntax error, and saves nothing. Code that names a module works on it.

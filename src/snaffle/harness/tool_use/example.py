@@ -25,11 +25,24 @@ _WITH_CHECK = _exchange(
     "sed -i 's|return age > 18|return age >= 18|' age.py",
     "age.py changed:\n-return age > 18\n+return age >= 18",
 )
-_COMMAND = _exchange(
-    "Files: pets.txt\n\n$ cat pets.txt\nRex dog\nTom cat\n\n"
-    "Write the lines of `pets.txt` that mention a cat to `cats.txt`.",
-    "grep cat pets.txt > cats.txt",
-    "cats.txt was created:\nTom cat",
+# Varied and short: the model copies the length of what it is shown, and a lone example word for word.
+_COMMANDS = (
+    *_exchange(
+        "Files: run.cfg\n\n$ cat run.cfg\ndebug=1\nretries=2\n\nRemove the `debug` line from `run.cfg`.",
+        "sed -i '/debug/d' run.cfg",
+        "",
+    )[:2],
+    *_exchange(
+        "Files: docs/, todo.md\n\nMove `todo.md` into `docs/` and commit that. `git mv` keeps its history.",
+        "git mv todo.md docs/todo.md && git commit -m 'Move the list'",
+        "",
+    )[:2],
+    *_exchange(
+        "Files: pets.txt\n\n$ cat pets.txt\nRex dog 9\nTom cat 12\n\n"
+        "Write the name of the oldest pet to `oldest.txt`. `sort -n` orders numbers.",
+        "sort -n -k3 pets.txt | tail -1 | cut -d' ' -f1 > oldest.txt",
+        "oldest.txt was created:\nTom",
+    ),
 )
 
 
@@ -49,4 +62,4 @@ class Example(ToolUseMechanism):
     def offer(self, offer: Offer) -> None:
         if not offer.native:
             checked = self.kernel.settings.verify
-            offer.example = _WITH_CHECK if checked else _edit("python" in offer.blocks) + _COMMAND
+            offer.example = _WITH_CHECK if checked else _edit("python" in offer.blocks) + _COMMANDS

@@ -2,8 +2,11 @@
 
 import ast
 import itertools
+import re
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+# Not all of the standard library: `code`, `queue` and `time` are as often a variable or a function.
+_USUAL_MODULES = {"csv", "functools", "itertools", "json", "math", "os", "re", "shutil", "subprocess", "sys"}
 _WHOLE = 0.6  # of the old file's lines
 
 
@@ -14,6 +17,16 @@ def defined(tree: ast.Module) -> set[str]:
 def is_whole(new: str, old: str) -> bool:
     """Whether a text is long enough to be meant in place of the old one."""
     return len(new.strip().splitlines()) >= _WHOLE * len(old.strip().splitlines())
+
+
+def with_imports(code: str, tree: ast.Module) -> str:
+    """Adds each standard module that the code uses as `name.member` and mentions in no other way."""
+    owners = [node.value for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+    names = {owner.id for owner in owners if isinstance(owner, ast.Name)} & _USUAL_MODULES
+    missing = [name for name in sorted(names) if not re.search(rf"\b{name}\b(?!\.)|import {name}\.", code)]
+    if not missing or code.startswith("#!") or "__future__" in code:
+        return code
+    return "".join(f"import {name}\n" for name in missing) + f"\n{code}"
 
 
 def _span(node: ast.stmt) -> slice:
