@@ -220,3 +220,10 @@ def test_max_turns_holds_another_agent_too(evaluation, make_task, model):
     served = ["--model", "openai-chat/scripted", "--base-url", model.url("openai-chat")]
     (record,) = evaluation("--agent", agent, *served, "--max-turns", 2)
     assert evaluation.read(record).split() == ["200", "200", "402"] and len(model.requests) == 2
+
+
+def test_another_agent_that_dies_before_its_first_request_is_an_error(evaluation, make_task, model):
+    make_task()
+    served = ["--model", "openai-chat/scripted", "--base-url", model.url("openai-chat")]
+    (record,) = evaluation("--agent", "echo too old; exit 1", *served, code=1)
+    assert record.error == "The agent did not start: too old"

@@ -164,7 +164,9 @@ class _Attempt:
         if relay and relay.fault and done.exit_code != 0:
             return relay.fault
         codes = {"snaffle": (2, _NOT_STARTED, 127), "oracle": ()}.get(self._spec.setup.agent, (126, 127))
-        unstarted = done.exit_code in codes and not (relay and (relay.meter.replies or relay.meter.capped))
+        # Another harness that fails before its first request is set up wrongly, and a zero would wrong it.
+        failed = done.exit_code in codes or (relay and done.exit_code and self._spec.setup.agent != "snaffle")
+        unstarted = failed and not (relay and (relay.meter.replies or relay.meter.capped))
         return f"The agent did not start: {done.text.strip()[-500:]}" if unstarted else None
 
 
