@@ -17,7 +17,7 @@ from snaffle.agent.result import Result
 from snaffle.apps.cli.progress import Progress
 from snaffle.core.commands import Cancel, Prompt
 from snaffle.core.errors import SnaffleError, UsageError
-from snaffle.core.events import CARRY_ON, Delta, Event
+from snaffle.core.events import CARRY_ON, Delta, Event, Replied
 from snaffle.core.host import Host
 from snaffle.core.keys import Redactor
 from snaffle.core.messages import Json
@@ -87,6 +87,7 @@ class _Run:
         self._agent = Agent(host, options, self._show)
         self._opening: asyncio.Task[int] | None = None
         self._signal = 0
+        self._settled = False
 
     async def main(self, prompt: str) -> int:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -112,6 +113,11 @@ class _Run:
             self._agent.send(Cancel())
 
     def _show(self, event: Event | Delta) -> None:
+        if isinstance(event, Replied) and not self._settled:
+            # Start-up is over. At its threshold, garbage would pile up for thousands of steps.
+            self._settled = True
+            gc.freeze()
+            gc.set_threshold(2_000, 10, 10)
         self._progress.show(event)
         if self._format != "stream-json" or self._opening or isinstance(event, Delta):
             return
