@@ -85,11 +85,12 @@ def forecast(config: Config, plan: Plan, caps: Amount, tariff: Tariff | None) ->
         lines.append(f"Smallest detectable gain: none, since {reason}. Whatever comes out is unproven.")
     else:
         gain = smallest_detectable_gain(gate, config.threshold)
-        size = f"about +{100 * gain:.0f} points" if gain else "none; raise --max-rollouts"
-        lines.append(
-            f"Smallest detectable gain: {size} (a first gate of {gate} rollouts accepts it 80% of the "
-            f"time). Up to {config.max_gates} candidates are gated."
+        size = (
+            f"about +{100 * gain:.0f} points (a first gate of {gate} rollouts accepts it 80% of the time)"
+            if gain
+            else f"none that a first gate of {gate} rollouts would reliably accept; raise --max-rollouts"
         )
+        lines.append(f"Smallest detectable gain: {size}. Up to {config.max_gates} candidates are gated.")
     for name, (turns, usage) in _SIZES.items():
         requests = rollouts * min(turns, config.max_turns)
         tokens = requests * (usage.input + usage.output)

@@ -160,7 +160,8 @@ def _one_line(source: Source, host: Host) -> str:
         return "edited since it was sealed, so its evidence does not hold"
     proven = sum(credit.test is not None for credit in evidence.credits)
     frozen = f"; held out, {evidence.result.sentence}" if evidence.result else ""
-    return f"{evidence.hash}: {len(evidence.credits)} changes, {proven} tested on {evidence.model}{frozen}"
+    changes = f"{len(evidence.credits)} change{'s' * (len(evidence.credits) != 1)}"
+    return f"{evidence.hash}: {changes}, {proven} tested on {evidence.model}{frozen}"
 
 
 def _evidence(source: Source, host: Host) -> list[str]:
