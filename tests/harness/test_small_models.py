@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snaffle.harness.tool_use.splice import defined, splice
+from snaffle.harness.tool_use.splice import defined, splice, with_imports
 
 pytestmark = pytest.mark.needs("git")
 SMALL = {"provider": "openai-chat", "name": "smollm2"}
@@ -41,6 +41,25 @@ def test_python_that_is_meant_for_no_module_is_run(snaffle):
     snaffle.write("a.py", "X = 1\n")
     work(snaffle, "Rename `a.py` to `b.py`.", block("import os\nos.rename('a.py', 'b.py')", "python"))
     assert (snaffle.work / "b.py").read_text() == "X = 1\n" and not (snaffle.work / "a.py").exists()
+
+
+def test_a_forgotten_import_is_added(snaffle):
+    work(snaffle, "Make a folder `made`.", block("os.mkdir('made')", "python"))
+    assert (snaffle.work / "made").is_dir()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import os\nos.sep",
+        "import os.path\nos.sep",
+        "def f(json):\n    return json.keys()",
+        "from __future__ import annotations\nos.sep",
+        "#!/usr/bin/env python3\nos.sep",
+    ],
+)
+def test_no_import_is_added_where_the_name_is_taken_or_the_first_line_matters(code):
+    assert with_imports(code, ast.parse(code)) == code
 
 
 @pytest.mark.parametrize("code", ["def add(a, b:", "print(6 * 7)"])
@@ -82,8 +101,8 @@ def test_a_slip_is_undone_and_forgotten(snaffle, model, slip):
 
 
 def test_tries_run_out_and_then_the_failure_is_shown(snaffle, model):
-    work(snaffle, "Write hi to `out.txt`.", *[block("cat gone")] * 3)
-    assert ["The command failed" in request.last for request in model.requests] == [False] * 3 + [True]
+    work(snaffle, "Write hi to `out.txt`.", *[block("cat gone")] * 4)
+    assert ["The command failed" in request.last for request in model.requests] == [False] * 4 + [True]
 
 
 @pytest.mark.parametrize(
@@ -99,3 +118,19 @@ def test_tries_run_out_and_then_the_failure_is_shown(snaffle, model):
 def test_there_is_no_second_try_where_it_could_lose_something(snaffle, model, prompt, command):
     work(snaffle, prompt, block(command))
     assert len(model.requests) == 2 and "The command failed" in model.requests[1].last
+
+
+@pytest.mark.parametrize(
+    ("prompt", "command"),
+    [
+        ("Make a folder `made`.", "mkdir made"),
+        ("Create the empty file `mark.txt`.", "touch mark.txt"),
+        ("Add a line to the log.", "echo line >> kept.log"),
+        ("Add a line to my notes.", "echo line >> ../notes"),
+    ],
+    ids=["an empty folder", "an empty file", "an ignored file", "a file outside"],
+)
+def test_work_that_looks_like_no_change_is_not_done_twice(snaffle, model, prompt, command):
+    snaffle.write(".gitignore", "*.log\n")
+    work(snaffle, prompt, block(command))
+    assert len(model.requests) == 2 and "It worked" in model.requests[1].last

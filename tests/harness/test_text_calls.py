@@ -23,11 +23,11 @@ def test_default_adds_a_grammar_an_example_the_files_and_feedback(snaffle, model
     snaffle.write("a.txt", "one\n")
     model.add(block("sed -i s/uno/two/ a.txt"), block("cat b.txt"), block("sed -i s/one/two/ a.txt"), "Done.")
     snaffle(
-        "-p", "Edit a.txt", "--yes", "--model", "llamacpp/smollm2", "--base-url", model.url("openai-chat")
+        "-p", "Mend a.txt", "--yes", "--model", "llamacpp/smollm2", "--base-url", model.url("openai-chat")
     )
     first, missed, failed, changed = model.requests
     assert first.json["grammar"].startswith("root ::=") and len(first.text) < 1500
-    assert first.last == "Files: a.txt\n\n$ cat a.txt\none\n\nEdit a.txt"
+    assert first.last == "Files: a.txt\n\n$ cat a.txt\none\n\nMend a.txt"
     assert "did not change" in missed.last and "The command failed" in failed.last
     assert changed.last.startswith("a.txt changed:\n-one\n+two\nIt worked.")
 
