@@ -95,7 +95,7 @@ def test_a_node_with_other_code_refuses(write_task, host):
 
 @pytest.mark.skipif(bool(importlib.util.find_spec("ray")), reason="Ray is installed")
 def test_without_ray_the_way_out_is_named(host):
-    with pytest.raises(UsageError, match=r"snaffle\[ray\]"):
+    with pytest.raises(UsageError, match=r"pip install .\.\[ray\]"):
         asyncio.run(engine_named("ray", host).open([]))
 
 

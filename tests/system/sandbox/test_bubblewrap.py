@@ -116,7 +116,7 @@ def test_unix_sockets_outside_are_out_of_reach_and_those_inside_work(confined, o
     (open_folder / "work").mkdir()
     sh = confined(host=Host(open_folder / "work", {"HOME": str(open_folder), "PATH": os.environ["PATH"]}))
     python = f"{sys.executable} -c 'import socket, sys; s = socket.socket(1); "
-    inside = 's.bind("/tmp/s"); s.listen(); socket.socket(1).connect("/tmp/s")\''
+    inside = 's.bind("/tmp/own.sock"); s.listen(); socket.socket(1).connect("/tmp/own.sock")\''
     assert sh.bash(python + inside).exit_code == 0
     with socket.socket(socket.AF_UNIX) as agent:
         agent.bind(str(open_folder / "agent.sock"))
