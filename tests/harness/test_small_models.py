@@ -71,7 +71,7 @@ def test_broken_code_or_a_passing_remark_never_replaces_a_module(snaffle, model,
 
 
 def test_the_text_of_a_script_is_saved_and_not_run(snaffle):
-    work(snaffle, "Write a script `hi.sh`.", block('touch "$1.txt"'))
+    work(snaffle, "Write a script `hi.sh`, run as `./hi.sh NAME`.", block('touch "$1.txt"'))
     assert (snaffle.work / "hi.sh").read_text() == '#!/bin/bash\ntouch "$1.txt"\n'
     assert os.access(snaffle.work / "hi.sh", os.X_OK) and not (snaffle.work / ".txt").exists()
 

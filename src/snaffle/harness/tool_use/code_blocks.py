@@ -45,7 +45,8 @@ class CodeBlocks(ToolUseMechanism):
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Prompted) and not event.steer:
-            self._named = list(dict.fromkeys(_SOURCE_FILE.findall(event.message.text[:20_000])))
+            names = _SOURCE_FILE.findall(event.message.text[:20_000])
+            self._named = list(dict.fromkeys(map(os.path.normpath, names)))
 
     def offer(self, offer: Offer) -> None:
         offer.blocks += ("python",)
