@@ -38,10 +38,10 @@ _COMMANDS = (
         "",
     )[:2],
     *_exchange(
-        "Files: pets.txt\n\n$ cat pets.txt\nRex dog 9\nTom cat 12\n\n"
-        "Write the name of the oldest pet to `oldest.txt`. `sort -n` orders numbers.",
-        "sort -n -k3 pets.txt | tail -1 | cut -d' ' -f1 > oldest.txt",
-        "oldest.txt was created:\nTom",
+        "Files: pets.txt\n\n$ cat pets.txt\nRex dog\nTom cat\n\n"
+        "Write the lines of `pets.txt` to `back.txt`, last line first. `tac` reverses lines.",
+        "tac pets.txt > back.txt",
+        "back.txt was created:\nTom cat\nRex dog",
     ),
 )
 
