@@ -37,6 +37,14 @@ def test_a_definition_is_spliced_into_the_module_that_has_it(snaffle, language):
     assert (snaffle.work / "other.py").read_text() == "def other():\n    pass\n"
 
 
+def test_under_a_check_python_is_not_invited_but_goes_to_the_module_that_was_shown(snaffle, model):
+    snaffle.write("test_it.py", "import it\nassert it.three() == 3\n")
+    snaffle.write("it.py", "def three():\n    return 1\n")
+    script = [block("def three():\n    return 3", "python")]
+    result = snaffle.result("--yes", "--verify", "python3 -B test_it.py", script=script, **SMALL)
+    assert result["verification"] == "verified" and "```python" not in model.requests[0].text
+
+
 def test_python_that_is_meant_for_no_module_is_run(snaffle):
     snaffle.write("a.py", "X = 1\n")
     work(snaffle, "Rename `a.py` to `b.py`.", block("import os\nos.rename('a.py', 'b.py')", "python"))

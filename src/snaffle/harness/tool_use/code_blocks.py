@@ -9,7 +9,7 @@ import re
 import shlex
 import warnings
 
-from snaffle.core.events import Event, Prompted
+from snaffle.core.events import Event, Noted, Prompted
 from snaffle.core.messages import Reply
 from snaffle.harness.named_files import small_text
 from snaffle.harness.protocols import Offer
@@ -42,14 +42,19 @@ def _here_document(command: str, text: str) -> str:
 class CodeBlocks(ToolUseMechanism):
     def reset(self) -> None:
         self._named: list[str] = []
+        self._shown: list[str] = []  # for a task that names no file, such as "fix the failing test"
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Prompted) and not event.steer:
             names = _SOURCE_FILE.findall(event.message.text[:20_000])
             self._named = list(dict.fromkeys(map(os.path.normpath, names)))
+        elif isinstance(event, Noted) and event.source == "show_named_files":
+            self._shown = re.findall(r"(?m)^\$ cat (\S+)$", event.text)
 
     def offer(self, offer: Offer) -> None:
-        offer.blocks += ("python",)
+        # Shown a failing check, a model that is invited to write Python pastes the test into the module.
+        if not self.kernel.settings.verify:
+            offer.blocks += ("python",)
 
     def find(self, reply: Reply, toolbox: Toolbox) -> list[Draft]:
         block = _BLOCK.search(reply.text) if self.kernel.profile.call_format == "text" else None
@@ -68,7 +73,7 @@ class CodeBlocks(ToolUseMechanism):
     def _files(self, suffix: str) -> dict[str, str]:
         """The text of each file that the task names and that may be written. A new one has none."""
         workspace, texts = self.kernel.workspace, {}
-        for name in self._named:
+        for name in self._named or self._shown:
             path = workspace.resolve(name)
             if name.endswith(suffix) and path.is_relative_to(workspace.root):
                 new = not os.path.lexists(path)
