@@ -2,6 +2,7 @@
 
 import copy
 import json
+import socket
 
 import httpx2
 import pytest
@@ -223,3 +224,28 @@ def test_a_malformed_request_is_answered_and_never_crashes(client, model, protoc
         assert client.post(talk.url, content=json.dumps(body)).status_code in (200, 400)
 
     spoil()
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        b"content-length: 9\r\n\r\n",
+        b"content-length: 9\r\n\r\n{",
+        b"transfer-encoding: chunked\r\n\r\n",
+        b"transfer-encoding: chunked\r\n\r\n9\r\n{",
+        b"transfer-encoding: chunked\r\n\r\n1\r\n{\r\n",
+    ],
+)
+def test_a_client_that_dies_while_it_sends_has_made_no_request(model, rest):
+    url = httpx2.URL(model.url("openai-chat"))
+    with socket.create_connection((url.host, url.port), timeout=60) as connection:
+        connection.sendall(b"POST /v1/chat/completions HTTP/1.1\r\n" + rest)
+        connection.shutdown(socket.SHUT_WR)
+        answer = connection.recv(100)
+    assert (model.rejections, model.requests, answer) == ([], [], b"")
+
+
+def test_a_body_may_come_in_chunks(client, model):
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "go"}]}).encode()
+    client.post(model.url("openai-chat") + PATHS["openai-chat"], content=iter([body[:9], body[9:]]))
+    assert [(request.body, request.rejected) for request in model.requests] == [(body, None)]

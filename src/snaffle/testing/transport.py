@@ -58,12 +58,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _body(self) -> bytes:
         if self.headers.get("transfer-encoding") != "chunked":
-            return self.rfile.read(int(self.headers.get("content-length", 0)))
+            return self._read(int(self.headers.get("content-length", 0)))
         chunks = []
-        while size := int(self.rfile.readline().strip() or b"0", 16):
-            chunks.append(self.rfile.read(size + 2)[:-2])
+        while size := int((self._read(1) + self.rfile.readline()).strip() or b"0", 16):
+            chunks.append(self._read(size + 2)[:-2])
         self.rfile.readline()
         return b"".join(chunks)
+
+    def _read(self, size: int) -> bytes:
+        """A client that is killed while it sends has made no request, and so no malformed one."""
+        data = self.rfile.read(size)
+        if len(data) < size:
+            raise ConnectionResetError
+        return data
 
     def do_POST(self) -> None:
         response = self.server.respond(self.path, dict(self.headers), self._body())
