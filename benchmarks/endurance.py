@@ -41,6 +41,14 @@ class Sample(NamedTuple):
     cpu: float  # of snaffle itself, between two requests
     rss: int  # kB
     peak: int
+    control: float = 0  # seconds for `fixed_work`, just after
+
+
+def fixed_work():
+    """Seconds for work that never changes, which tells a slower machine from a slower snaffle."""
+    began = time.monotonic()
+    json.loads(json.dumps([{"step": n} for n in range(500)]))
+    return time.monotonic() - began
 
 
 def usage(pid):
@@ -88,7 +96,8 @@ class Day(ScriptedModel):
             if launched:
                 self.starts.append(Sample(self.work.step, now - launched, cpu, rss, peak))
             elif self._replied:
-                self.samples.append(Sample(self.work.step, now - self._replied, cpu - before[0], rss, peak))
+                took = now - self._replied
+                self.samples.append(Sample(self.work.step, took, cpu - before[0], rss, peak, fixed_work()))
         self._faulted = False
         response = super()._respond(path, headers, body)
         self.refused += self.rejections
@@ -183,6 +192,7 @@ def timings(day):
     measures = {
         "step_ms": lambda some: 1000 * statistics.fmean(sample.seconds for sample in some),
         "step_cpu_ms": lambda some: 1000 * statistics.fmean(sample.cpu for sample in some),
+        "control_ms": lambda some: 1000 * statistics.fmean(sample.control for sample in some),
         "rss_mb": lambda some: statistics.fmean(sample.rss for sample in some) / 1024,
         "peak_rss_mb": lambda some: max(sample.peak for sample in some) / 1024,
     }
