@@ -228,21 +228,21 @@ def test_a_malformed_request_is_answered_and_never_crashes(client, model, protoc
 
 @pytest.mark.parametrize(
     "rest",
-    [
-        b"content-length: 9\r\n\r\n",
-        b"content-length: 9\r\n\r\n{",
-        b"transfer-encoding: chunked\r\n\r\n",
-        b"transfer-encoding: chunked\r\n\r\n9\r\n{",
-        b"transfer-encoding: chunked\r\n\r\n1\r\n{\r\n",
-    ],
+    [b"content-length: 2\r\n\r\n{}", b"transfer-encoding: chunked\r\n\r\n1\r\n{\r\n1\r\n}\r\n0\r\n\r\n"],
 )
-def test_a_client_that_dies_while_it_sends_has_made_no_request(model, rest):
+def test_a_client_that_dies_at_any_byte_has_made_no_request(model, rest):
     url = httpx2.URL(model.url("openai-chat"))
-    with socket.create_connection((url.host, url.port), timeout=60) as connection:
-        connection.sendall(b"POST /v1/chat/completions HTTP/1.1\r\n" + rest)
-        connection.shutdown(socket.SHUT_WR)
-        answer = connection.recv(100)
-    assert (model.rejections, model.requests, answer) == ([], [], b"")
+    whole = b"POST /v1/chat/completions HTTP/1.1\r\nhost: here\r\n" + rest
+
+    def answer(sent):
+        with socket.create_connection((url.host, url.port), timeout=60) as connection:
+            connection.sendall(sent)
+            connection.shutdown(socket.SHUT_WR)
+            return connection.recv(100)
+
+    assert [whole[:end] for end in range(len(whole)) if answer(whole[:end])] == []
+    assert answer(whole)
+    assert [request.body for request in model.requests] == [b"{}"]
 
 
 def test_a_body_may_come_in_chunks(client, model):

@@ -1,6 +1,7 @@
 """The loopback HTTP server under the scripted model."""
 
 import contextlib
+import io
 import socket
 import socketserver
 import threading
@@ -40,10 +41,30 @@ class Listener(socketserver.ThreadingTCPServer):
                 connection.shutdown(socket.SHUT_RDWR)
 
 
+class _WholeReads(io.BufferedReader):
+    """Fails at an early end. A client that is killed while it sends has made no request, not a bad one."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        if len(data) < (size or 0):
+            raise ConnectionResetError
+        return data
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        line = super().readline(size)
+        if not line.endswith(b"\n") and len(line) != size:
+            raise ConnectionResetError
+        return line
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: Listener
+
+    def setup(self) -> None:
+        super().setup()
+        self.rfile = _WholeReads(self.rfile.detach())
 
     def handle(self) -> None:
         self.server.connections.add(self.connection)
@@ -58,19 +79,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _body(self) -> bytes:
         if self.headers.get("transfer-encoding") != "chunked":
-            return self._read(int(self.headers.get("content-length", 0)))
+            return self.rfile.read(int(self.headers.get("content-length", 0)))
         chunks = []
-        while size := int((self._read(1) + self.rfile.readline()).strip() or b"0", 16):
-            chunks.append(self._read(size + 2)[:-2])
+        while size := int(self.rfile.readline().strip() or b"0", 16):
+            chunks.append(self.rfile.read(size + 2)[:-2])
         self.rfile.readline()
         return b"".join(chunks)
-
-    def _read(self, size: int) -> bytes:
-        """A client that is killed while it sends has made no request, and so no malformed one."""
-        data = self.rfile.read(size)
-        if len(data) < size:
-            raise ConnectionResetError
-        return data
 
     def do_POST(self) -> None:
         response = self.server.respond(self.path, dict(self.headers), self._body())

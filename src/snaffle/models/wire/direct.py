@@ -62,7 +62,8 @@ class _Connection(asyncio.Protocol):
         return not hung_up.poll(0)
 
     def send(self, head: h11.Request, body: bytes) -> None:
-        for event in (head, h11.Data(body), h11.EndOfMessage()):
+        self.transport.write(self.http.send(head))  # Joined, or each header would be a packet of its own.
+        for event in (h11.Data(body), h11.EndOfMessage()):
             for data in self.http.send_with_data_passthrough(event) or ():
                 self.transport.write(data)
 
