@@ -84,7 +84,7 @@ async def editing(program, *flags):
         env=program.env,
         cwd=program.home,
         observers=[lambda event: editor.wire.append(event.message)],
-        transport_kwargs={"shutdown_timeout": 30},
+        transport_kwargs={"shutdown_timeout": 30, "stderr": subprocess.PIPE},
     ) as (editor.agent, process):
         editor.hello = await editor.agent.initialize(protocol_version=1)
         yield editor
@@ -116,7 +116,12 @@ async def test_a_conversation_completes_and_reloads(snaffle):
         await editor.new()
         editor.answers = ["allow_once"]
         done = await editor.say("Change two")
-    assert done.stop_reason == "end_turn" and done.usage.output_tokens > 0
+    assert done.stop_reason == "end_turn"
+    # From the wire, since the client's own type for the answer may leave this field out.
+    (usage,) = [m["result"]["usage"] for m in editor.wire if "stopReason" in (m.get("result") or {})]
+    assert usage.pop("totalTokens") == usage["inputTokens"] + usage["outputTokens"]
+    assert usage.pop("inputTokens") > 0 and usage.pop("outputTokens") > 0
+    assert usage.keys() == {"cachedReadTokens", "cachedWriteTokens"}
     assert snaffle.read("a.txt") == "one\n2\nthree\n"
     assert (editor.text(), editor.text("agent_thought_chunk")) == ("Looking.Changed it.", "Hmm.")
     assert [e.status for e in editor.of("plan")[0].entries] == ["completed", "in_progress", "pending"]

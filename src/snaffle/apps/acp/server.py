@@ -107,7 +107,7 @@ class Server:
         with self._explained():
             self._session(session_id).set_mode(mode_id)
 
-    async def prompt(self, session_id: str, prompt: Sequence[Any], **_: Any) -> schema.PromptResponse:
+    async def prompt(self, session_id: str, prompt: Sequence[Any], **_: Any) -> dict[str, Any]:
         with self._explained():
             return await self._session(session_id).prompt(incoming.prompt(prompt))
 

@@ -113,16 +113,14 @@ class Session:
             return ["plan", "bypassPermissions"]
         return [m for m in _MODES if m != "bypassPermissions" or self._kernel.site.config.may_bypass]
 
-    async def prompt(self, prompt: Prompt) -> schema.PromptResponse:
+    async def prompt(self, prompt: Prompt) -> dict[str, Any]:
         work = _start(self._carry_out(prompt), self._work)
         try:
             await asyncio.wait([work])
         finally:
             _cancel(work)  # The editor has withdrawn its request, or gone.
         await self._outbox.join()
-        return (
-            schema.PromptResponse(stop_reason="cancelled") if work.cancelled() else _response(work.result())
-        )
+        return {"stopReason": "cancelled"} if work.cancelled() else _response(work.result())
 
     def cancel(self) -> None:
         for work in self._work:
@@ -256,16 +254,17 @@ def _commands(known: Mapping[str, tuple[str, str]]) -> schema.AvailableCommandsU
     )
 
 
-def _response(result: Result | None) -> schema.PromptResponse:
+def _response(result: Result | None) -> dict[str, Any]:
+    """Plain data: clients read `usage`, a draft field that the protocol's package drops from 1.2 on."""
     if result is None:
-        return schema.PromptResponse(stop_reason="end_turn")
+        return {"stopReason": "end_turn"}
     if result.status == "failed" and result.cause not in _STOP_REASONS:
         raise SnaffleError(result.reason)
-    usage = schema.Usage(
-        total_tokens=result.usage.input + result.usage.output,
-        input_tokens=result.usage.input,
-        output_tokens=result.usage.output,
-        cached_read_tokens=result.usage.cache_read,
-        cached_write_tokens=result.usage.cache_write,
-    )
-    return schema.PromptResponse(stop_reason=_STOP_REASONS.get(result.cause, "end_turn"), usage=usage)
+    usage = {
+        "totalTokens": result.usage.input + result.usage.output,
+        "inputTokens": result.usage.input,
+        "outputTokens": result.usage.output,
+        "cachedReadTokens": result.usage.cache_read,
+        "cachedWriteTokens": result.usage.cache_write,
+    }
+    return {"stopReason": _STOP_REASONS.get(result.cause, "end_turn"), "usage": usage}
